@@ -1,0 +1,8 @@
+"""The inverse problem: learn costs and passive dynamics from logged moves."""
+
+from graphirl.irl._compare import compare
+from graphirl.irl._fit import METHODS, fit
+from graphirl.irl._identifiability import Identifiability, identifiability
+from graphirl.irl._result import Fit
+
+__all__ = ["METHODS", "Fit", "Identifiability", "compare", "fit", "identifiability"]

@@ -1,0 +1,154 @@
+"""Check a request, run the estimator that it names, and wrap the answer."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Real
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted, offenders
+from graphirl.irl import _baselines, _vb
+from graphirl.irl._result import Fit
+from graphirl.irl._task import Estimate, Task
+from graphirl.lmdp._problem import Problem, log_normalised, read_gamma
+from graphirl.lmdp._twins import from_values
+from graphirl.states import StateSpace
+from graphirl.transitions._log import Transitions, check_log
+
+
+class Estimator(NamedTuple):
+    """A method, its default tolerance, and whether it takes given passive dynamics."""
+
+    estimate: Callable[[Task], Estimate]
+    passive: Literal["optional", "needed", "unused"]
+    tol: float = 1e-8
+
+
+ESTIMATORS = {
+    "vb": Estimator(_vb.estimate, "optional", tol=1e-7),
+    "dvijotham": Estimator(_baselines.dvijotham, "needed"),
+    "counts": Estimator(_baselines.smoothed_counts, "unused"),
+    "uniform": Estimator(_baselines.uniform, "unused"),
+}
+METHODS = tuple(ESTIMATORS)
+DEFAULT_METHOD = "vb"
+
+
+def fit(
+    log: Transitions,
+    gamma: float | None = None,
+    *,
+    method: str = DEFAULT_METHOD,
+    passive: pd.Series | Literal["graph"] | None = None,
+    seed: int = 0,
+    max_iter: int = 10_000,
+    tol: float | None = None,
+    restarts: int = 1,
+    progress: bool = True,
+) -> Fit:
+    """Learn each group's values and costs, and the passive dynamics that they share.
+
+    Parameters
+    ----------
+    log
+        The moves to learn from.
+    gamma
+        The discount. By default the graph's "gamma", or else 0.95.
+    method
+        "vb" is the variational Bayes of Kohjima, Matsubayashi and Sawada (2017). The baselines
+        are "dvijotham" (maximum likelihood under given passive dynamics), "counts" (smoothed
+        frequencies) and "uniform".
+    passive
+        Hold the passive dynamics fixed: at weights by (source, target), such as another fit's
+        `passive`, or at those of the log's graph with "graph". "dvijotham" cannot learn them, and
+        uses "graph" by default. A graph without weights has uniform passive dynamics.
+    seed
+        Seeds every random choice.
+    max_iter, tol
+        Stop when an iteration improves the objective by less than `tol` of its size, or with a
+        `ConvergenceWarning` after `max_iter` iterations. Each method has its own default `tol`.
+    restarts
+        The number of random starts for "vb". The one with the lowest free energy is kept.
+    progress
+        Show a progress bar once a fit has taken two seconds.
+
+    Examples
+    --------
+    >>> from graphirl import irl, lmdp
+    >>> log = lmdp.sample_moves(lmdp.solve(lmdp.grid_world(4)), 50)
+    >>> irl.fit(log).values["south-east"].idxmin() == (3, 3)
+    True
+    """
+    check_log(log)
+    if method not in ESTIMATORS:
+        raise ModelError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+    estimator, space = ESTIMATORS[method], log._space
+    if passive is not None and estimator.passive == "unused":
+        raise ModelError(f"method {method!r} makes no use of passive=")
+    if passive is None and estimator.passive == "needed":
+        passive = "graph"
+    if tol is not None and not (isinstance(tol, Real) and tol >= 0):
+        raise ModelError(f"tol must be a number that is not negative, not {tol!r}")
+    task = Task(
+        log,
+        read_gamma(space, gamma),
+        None if passive is None else _read_passive(space, passive),
+        check_whole("seed", seed, least=0),
+        check_whole("max_iter", max_iter),
+        estimator.tol if tol is None else tol,
+        check_whole("restarts", restarts),
+        progress,
+    )
+    if task.gamma == 0:
+        raise ModelError("at gamma=0 costs have no effect on moves, so they cannot be learned")
+    estimate = estimator.estimate(task)
+    if not estimate.converged:
+        warnings.warn(
+            f"method {method!r} stopped after {counted(len(estimate.histories[0]), 'iteration')} "
+            "without converging; raise max_iter or tol",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return _as_fit(task, method, estimate)
+
+
+def _as_fit(task: Task, method: str, estimate: Estimate) -> Fit:
+    problem = Problem(
+        task.space,
+        task.log.groups,
+        task.gamma,
+        estimate.log_weights,
+        np.zeros_like(estimate.values),
+        estimate.edge_costs,
+    )
+    solution = from_values(problem, estimate.values)
+    return Fit(
+        solution._problem,
+        solution._values,
+        method,
+        estimate.converged,
+        task.log,
+        task.log_passive is not None,
+        estimate.histories,
+        estimate.hyperparameters,
+        estimate.posterior,
+    )
+
+
+def _read_passive(space: StateSpace, passive: pd.Series | str) -> np.ndarray:
+    if isinstance(passive, pd.Series):
+        weights = space.by_edge(passive, "passive=")
+    elif isinstance(passive, str) and passive == "graph":
+        weights = space.weights
+    else:
+        raise ModelError('passive must be a Series by (source, target), "graph" or None')
+    if len(closed := np.flatnonzero(weights == 0)):
+        raise ModelError(
+            f"the given passive dynamics are zero or absent on {counted(len(closed), 'edge')} of "
+            f"the log's graph: {offenders(space.edge_labels(closed))}. Give them a weight, or "
+            "build the log on a graph without them"
+        )
+    space.check_weights(weights, "passive=")
+    return log_normalised(space, weights)

@@ -1,0 +1,135 @@
+"""The variational updates of Kohjima, Matsubayashi and Sawada (2017), one function each.
+
+Group i moves from state j to k with a probability proportional to exp(x_ijk), where
+x_ijk = −w_jk − γ v_ik. Values v and passive log-weights w have zero-mean Gaussian priors, whose
+precisions α and β have Gamma(a₀, b₀) priors. Bouchard's bound replaces each log-sum-exp by
+
+    η + Σ_k { log(1 + e^ξ) + (x − η − ξ)/2 + λ(ξ) ((x − η)² − ξ²) },
+
+which is quadratic in v and w, so that every update has a closed form and lowers the free energy.
+
+Arrays of values are (group, state) and weights run over edges. η runs over the choices at which
+the log has moves, and ξ and λ over their options; see `Choices`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from graphirl.lmdp._choices import Choices
+
+
+class Gaussian(NamedTuple):
+    """Independent Gaussians."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+class Gamma(NamedTuple):
+    """The density b^a / Γ(a) · x^(a−1) · exp(−b x), with shape a and rate b."""
+
+    shape: float
+    rate: float
+
+    @property
+    def mean(self) -> float:
+        return self.shape / self.rate
+
+
+HYPERPRIOR = Gamma(0.1, 0.01)
+
+
+def curvature(xi: np.ndarray) -> np.ndarray:
+    """λ(ξ) = (σ(ξ) − 1/2) / 2ξ, which tends to 1/8 at zero."""
+    xi = np.maximum(xi, 1e-100)
+    return np.tanh(xi / 2) / (4 * xi)
+
+
+def update_values(
+    choices: Choices,
+    gamma: float,
+    weights: np.ndarray,
+    eta: np.ndarray,
+    lam: np.ndarray,
+    alpha: float,
+) -> Gaussian:
+    """Equations (22) and (23), given the means of w and α."""
+    stiffness = 2 * choices.trials * lam
+    offset = weights[choices.edges] + choices.rows.spread(eta)
+    pull = choices.trials / 2 - choices.counts - stiffness * offset
+    variance = 1 / (alpha + gamma**2 * choices.sum_by_arrival(stiffness))
+    return Gaussian(gamma * choices.sum_by_arrival(pull) * variance, variance)
+
+
+def update_weights(
+    choices: Choices,
+    gamma: float,
+    values: np.ndarray,
+    eta: np.ndarray,
+    lam: np.ndarray,
+    beta: float,
+) -> Gaussian:
+    """Equations (24) and (25), given the means of v and β."""
+    stiffness = 2 * choices.trials * lam
+    offset = gamma * values.ravel()[choices.arrivals] + choices.rows.spread(eta)
+    pull = choices.trials / 2 - choices.counts - stiffness * offset
+    variance = 1 / (beta + choices.sum_by_edge(stiffness))
+    return Gaussian(choices.sum_by_edge(pull) * variance, variance)
+
+
+def update_precision(unknowns: Gaussian, prior: Gamma) -> Gamma:
+    """Equation (26) for the values, and (27) for the weights."""
+    return Gamma(prior.shape + unknowns.mean.size / 2, prior.rate + _second_moment(unknowns) / 2)
+
+
+def logit_moments(choices: Choices, gamma: float, values: Gaussian, weights: Gaussian) -> Gaussian:
+    """The mean and variance of x, by option."""
+    variance = (
+        weights.variance[choices.edges] + gamma**2 * values.variance.ravel()[choices.arrivals]
+    )
+    return Gaussian(choices.logits(gamma, -weights.mean, values.mean), variance)
+
+
+def update_xi(choices: Choices, logits: Gaussian, eta: np.ndarray) -> np.ndarray:
+    """Equations (28) and (29)."""
+    return np.sqrt(logits.variance + (logits.mean - choices.rows.spread(eta)) ** 2)
+
+
+def update_eta(choices: Choices, logits: Gaussian, lam: np.ndarray) -> np.ndarray:
+    """Equation (30)."""
+    rows = choices.rows
+    return ((rows.sizes / 2 - 1) / 2 + rows.sum(lam * logits.mean)) / rows.sum(lam)
+
+
+def expected_log_bound(
+    choices: Choices, logits: Gaussian, eta: np.ndarray, xi: np.ndarray, lam: np.ndarray
+) -> float:
+    """E[log h] from equations (16) and (17); log h itself where the variances are zero."""
+    gap = logits.mean - choices.rows.spread(eta)
+    terms = np.log1p(np.exp(-xi)) + (gap + xi) / 2 + lam * (gap**2 + logits.variance - xi**2)
+    return float(choices.counts @ logits.mean - choices.totals @ eta - choices.trials @ terms)
+
+
+def divergence_from_prior(unknowns: Gaussian, precision: Gamma, prior: Gamma) -> float:
+    """E[log q − log p] over the values and α, or over the weights and β.
+
+    The free energy (14) is the sum of the two, less `expected_log_bound`.
+    """
+    log_precision = digamma(precision.shape) - np.log(precision.rate)
+    gaussians = (
+        precision.mean * _second_moment(unknowns)
+        - np.log(unknowns.variance).sum()
+        - unknowns.mean.size * (1 + log_precision)
+    ) / 2
+
+    def expected_log(density: Gamma) -> float:
+        constant = density.shape * np.log(density.rate) - gammaln(density.shape)
+        return constant + (density.shape - 1) * log_precision - density.rate * precision.mean
+
+    return float(gaussians + expected_log(precision) - expected_log(prior))
+
+
+def _second_moment(unknowns: Gaussian) -> float:
+    return float(np.vdot(unknowns.mean, unknowns.mean) + unknowns.variance.sum())

@@ -1,0 +1,132 @@
+"""What a policy costs, and where it leads on average."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from graphirl.errors import ModelError, check_whole, offenders
+from graphirl.lmdp._bellman import LinearSolver
+from graphirl.lmdp._problem import check_terminates
+from graphirl.lmdp._solution import Solution, check_solution
+from graphirl.states import StateSpace, as_numbers, locate
+
+Start = Hashable | Mapping[Hashable, float] | pd.Series | None
+
+
+def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    """Return the value of following a given policy, states × groups.
+
+    Each step costs the state's cost, the edge's cost, and the Kullback-Leibler divergence of the
+    policy from the passive dynamics.
+
+    Parameters
+    ----------
+    model
+        Supplies the costs, the passive dynamics and the discount.
+    policy
+        Probabilities by (source, target): a column for each group, or a Series for them all.
+        An edge that is not listed has probability zero.
+    """
+    check_solution(model)
+    problem, space = model._problem, model._problem.space
+    values = np.empty_like(problem.costs)
+    for group, moves in enumerate(_read_policy(model, policy)):
+        if problem.gamma == 1:
+            check_terminates(space, moves > 0, "with gamma=1 the policy has to lead every state")
+        paid = xlogy(moves, moves) - moves * np.where(moves > 0, problem.bias(group), 0.0)
+        step_costs = problem.costs[group] + np.bincount(space.sources, paid, space.n_states)
+        system = problem.bellman.discounted_system(moves)
+        values[group] = _finite(LinearSolver().solve(system, step_costs))
+    return model._by_state(values)
+
+
+def expected_visits(
+    model: Solution, start: Start = None, *, steps: int | None = None
+) -> pd.DataFrame:
+    """Return the expected number of visits to each state, the start included, states × groups.
+
+    Parameters
+    ----------
+    model
+        A solution or a fit.
+    start
+        One state, or the number of trips that start at each of several. By default one trip
+        starts at a state chosen uniformly.
+    steps
+        Count the visits of this many moves, undiscounted. By default count all visits, that
+        after t moves with the weight γ^t.
+    """
+    return model._by_state(_visits(model, start, steps))
+
+
+def expected_flows(
+    model: Solution, start: Start = None, *, steps: int | None = None
+) -> pd.DataFrame:
+    """Return the expected number of moves along each edge, (source, target) × groups.
+
+    The parameters are those of `expected_visits`.
+    """
+    departures = _visits(model, start, None if steps is None else check_whole("steps", steps) - 1)
+    return model._by_edge(departures[:, model._problem.space.sources] * model._policy)
+
+
+def start_weights(space: StateSpace, start: Start) -> np.ndarray:
+    """By state, the number of trips that start there."""
+    if start is None:
+        return np.full(space.n_states, 1 / space.n_states)
+    if isinstance(start, list):
+        raise ModelError("start must be one state, or a mapping from states to numbers of trips")
+    by_state = dict(start.items()) if isinstance(start, Mapping | pd.Series) else {start: 1.0}
+    weights = as_numbers(list(by_state.values()))
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
+        raise ModelError("the numbers of trips in start must be finite, not negative, not all zero")
+    return np.bincount(locate(space.states, by_state, "state"), weights, space.n_states)
+
+
+def _visits(model: Solution, start: Start, steps: int | None) -> np.ndarray:
+    check_solution(model)
+    problem = model._problem
+    first = start_weights(problem.space, start)
+    visits = np.tile(first, (len(model.groups), 1))
+    for total, policy in zip(visits, model._policy, strict=True):
+        if steps is None:
+            system = problem.bellman.discounted_system(policy).T
+            total[:] = np.maximum(_finite(LinearSolver().solve(system, first)), 0.0)
+        else:
+            forward, here = problem.space.matrix(policy).T, first
+            for _ in range(check_whole("steps", steps, least=0)):
+                here = forward @ here
+                total += here
+    return visits
+
+
+def _finite(answer: np.ndarray) -> np.ndarray:
+    if not np.isfinite(answer).all():
+        raise ModelError("trips under this policy are too long to add up; use gamma < 1")
+    return answer
+
+
+def _read_policy(model: Solution, policy: pd.DataFrame | pd.Series) -> np.ndarray:
+    """Check a user's policy, and arrange it as (group, edge)."""
+    space = model._problem.space
+    if isinstance(policy, pd.Series):
+        moves = np.tile(space.by_edge(policy, "the policy"), (len(model.groups), 1))
+    elif isinstance(policy, pd.DataFrame):
+        if absent := [group for group in model.groups if group not in policy.columns]:
+            raise ModelError(f"the policy has no column for group {offenders(absent)}")
+        moves = space.by_edge(policy[model.groups.tolist()], "the policy").T
+    else:
+        raise ModelError(f"the policy must be a DataFrame or a Series, not {type(policy).__name__}")
+    for row in moves:
+        totals = np.bincount(space.sources, row, space.n_states)
+        if (wrong := (np.abs(totals - 1) > 1e-6) & (space.degrees > 0)).any():
+            raise ModelError(f"the policy does not sum to one at {offenders(space.states[wrong])}")
+        space.check_weights(row, "the policy")
+        if len(closed := np.flatnonzero((row > 0) & np.isinf(model._problem.log_passive))):
+            raise ModelError(
+                "the policy takes edges whose passive probability is zero, at infinite cost: "
+                + offenders(space.edge_labels(closed))
+            )
+    return moves

@@ -1,0 +1,127 @@
+"""The optimal equation of one LMDP, in the log domain.
+
+With passive probabilities p̄, state costs r and edge costs u, write b_jk = log p̄_jk − u_jk for
+the *bias* of an edge. Equations (6) and (7) of Kohjima, Matsubayashi and Sawada (2017) are
+
+    p*_jk ∝ exp(b_jk − γ v_k),        v_j = r_j − log Σ_k exp(b_jk − γ v_k),
+
+and v_j = r_j at a state with no way out. The second is solved by Newton's method, which here is
+policy iteration: each step solves (I − γ P) δ = residual for the current policy P. It stops when
+the largest residual is at the level of rounding.
+
+Arrays of values and costs run over states, and biases over edges.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from graphirl.lmdp._choices import Rows
+from graphirl.states import StateSpace
+
+_RESIDUAL = 1e-13  # relative to the largest value
+_NEWTON_STEPS = 500
+_SWEEPS_PER_STEP = 10  # far cheaper than a step, and they carry news along decided policies
+_FACTORISE_BELOW = 1_000  # states
+_KRYLOV_STEPS = 300
+_NEGLIGIBLE = 1e-30  # a probability that would only add fill-in to a factorisation
+
+
+@dataclass(frozen=True, eq=False)
+class Bellman:
+    """The optimal equation for given edge biases."""
+
+    space: StateSpace
+    gamma: float
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.of_edges(self.space)
+
+    def logits(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return bias - self.gamma * values[self.space.targets]
+
+    def log_policy(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Equation (6), by edge."""
+        return self.rows.log_softmax(self.logits(bias, values))
+
+    def log_partition(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """log Σ_k exp(b_jk − γ v_k) by state; zero where there is no way out."""
+        totals = np.zeros(self.space.n_states)
+        totals[self.space.degrees > 0] = self.rows.log_sum_exp(self.logits(bias, values))
+        return totals
+
+    def costs(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Equation (7) solved for r: the costs under which these values are optimal."""
+        return values + self.log_partition(bias, values)
+
+    def solve(self, bias: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Return the optimal values, and whether the equation has been solved."""
+        values = costs.copy() if self.gamma < 1 else self._cheapest_way_out(bias, costs)
+        # Values that fall for ever pass a relative test in the end, so cap it by the costs' size.
+        ceiling = 1e-7 * max(1.0, np.abs(costs).max(), np.abs(values).max())
+        solver = LinearSolver()
+        for _ in range(_NEWTON_STEPS):
+            for _ in range(_SWEEPS_PER_STEP):
+                values = costs - self.log_partition(bias, values)
+            residual = costs - self.costs(bias, values)
+            if np.abs(residual).max() <= _RESIDUAL * max(1.0, np.abs(values).max()):
+                return values, self.gamma < 1 or np.abs(values).max() * _RESIDUAL < ceiling * 1e3
+            policy = np.exp(self.log_policy(bias, values))
+            step = solver.solve(self.discounted_system(policy), residual, tol=1e-6)
+            if not np.isfinite(step).all():
+                break
+            values = values + step
+        return values, False
+
+    def discounted_system(self, policy: np.ndarray) -> sparse.csr_array:
+        """I − γ P for a policy by edge."""
+        moves = self.space.matrix(np.where(policy > _NEGLIGIBLE, policy, 0.0))
+        return sparse.eye_array(self.space.n_states, format="csr") - self.gamma * moves
+
+    def _cheapest_way_out(self, bias: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """An upper bound on undiscounted values, from which Newton's steps only descend."""
+        lengths = np.maximum(costs[self.space.sources] - bias, 0.0) + 1e-9
+        ends = np.flatnonzero(self.space.degrees == 0)
+        return distances_to(self.space, ends, lengths) + costs[ends].max()
+
+
+def distances_to(space: StateSpace, ends: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """By state, the distance to the nearest end, for positive or infinite lengths by edge."""
+    if not len(ends):
+        return np.full(space.n_states, np.inf)
+    return csgraph.dijkstra(space.matrix(lengths).T, indices=ends, min_only=True)
+
+
+class LinearSolver:
+    """Solves a series of similar sparse systems.
+
+    Krylov steps are quick on well-connected graphs, where a factorisation would fill in. On the
+    others, street networks among them, they stall and factorising is cheap. A singular system
+    gives NaN.
+    """
+
+    def __init__(self) -> None:
+        self._krylov_stalls = False
+
+    def solve(self, system: sparse.sparray, right: np.ndarray, tol: float = 1e-12) -> np.ndarray:
+        size = np.linalg.norm(right)
+        if size == 0:
+            return np.zeros_like(right)
+        if len(right) >= _FACTORISE_BELOW and not self._krylov_stalls:
+            # A start with no structure avoids BiCGSTAB's breakdown on a sparse right-hand side.
+            start = np.random.default_rng(0).normal(size=len(right)) / np.sqrt(len(right))
+            with np.errstate(all="ignore"):
+                guess, _ = linalg.bicgstab(
+                    system, right / size, start, rtol=tol / 10, maxiter=_KRYLOV_STEPS
+                )
+                if np.linalg.norm(system @ guess - right / size) <= tol:
+                    return guess * size
+            self._krylov_stalls = True
+        try:
+            return linalg.splu(system.tocsc()).solve(right)
+        except RuntimeError:
+            return np.full_like(right, np.nan)

@@ -1,0 +1,147 @@
+"""LMDPs that share their passive dynamics, as arrays, and how a graph's attributes state them."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import ModelError, counted, offenders
+from graphirl.lmdp._bellman import Bellman, distances_to
+from graphirl.lmdp._choices import Rows
+from graphirl.states import (
+    DEFAULT_GROUP,
+    Links,
+    StateSpace,
+    as_numbers,
+    compile_graph,
+    label_index,
+    locate,
+)
+
+DEFAULT_GAMMA = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Normalised `log_passive` by edge, `costs` (group, state), `edge_costs` (group, edge)."""
+
+    space: StateSpace
+    groups: pd.Index
+    gamma: float
+    log_passive: np.ndarray
+    costs: np.ndarray
+    edge_costs: np.ndarray | None = None
+
+    @cached_property
+    def bellman(self) -> Bellman:
+        return Bellman(self.space, self.gamma)
+
+    def bias(self, group: int) -> np.ndarray:
+        """log p̄ − u by edge."""
+        if self.edge_costs is None:
+            return self.log_passive
+        return self.log_passive - self.edge_costs[group]
+
+    def to_networkx(self) -> nx.DiGraph:
+        edges: dict[Hashable, list[Any]] = {"passive": np.exp(self.log_passive).tolist()}
+        if self.edge_costs is not None:
+            edges["cost"] = self._by_group(self.edge_costs)
+        graph = self.space.to_networkx(nodes={"cost": self._by_group(self.costs)}, edges=edges)
+        graph.graph["gamma"] = self.gamma
+        return graph
+
+    def _by_group(self, costs: np.ndarray) -> list[Any]:
+        groups = self.groups.tolist()
+        if groups == [DEFAULT_GROUP]:
+            return costs[0].tolist()
+        return [dict(zip(groups, row, strict=True)) for row in costs.T.tolist()]
+
+
+def read_problem(graph: nx.Graph, gamma: float | None) -> Problem:
+    space, links = compile_graph(graph)
+    node_costs = [cost for _, cost in graph.nodes(data="cost", default=0.0)]
+    link_costs = [link.get("cost", 0.0) for link in links.data]
+    names = _named_groups(node_costs) or _named_groups(link_costs) or [DEFAULT_GROUP]
+    groups = label_index(names, "group")
+    locate(groups, _named_groups(link_costs), "group")
+
+    costs = _cost_array(node_costs, names, absent=np.nan)
+    if not np.isfinite(costs).all():
+        raise ModelError(_bad_costs(costs, names, space.states, "state"))
+    edge_costs = None
+    if any("cost" in link for link in links.data):
+        by_link = _cost_array(link_costs, names, absent=0.0)
+        if not np.isfinite(by_link).all():
+            labels = label_index(space.edge_labels(links.edges))
+            raise ModelError(_bad_costs(by_link, names, labels, "edge"))
+        edge_costs = _merge_parallel(by_link, links)
+    log_passive = log_normalised(space, space.weights)
+    return Problem(space, groups, read_gamma(space, gamma), log_passive, costs, edge_costs)
+
+
+def read_gamma(space: StateSpace, gamma: float | None) -> float:
+    """Take the discount from the argument, or else from the graph, and check it."""
+    chosen = space.graph_attributes.get("gamma", DEFAULT_GAMMA) if gamma is None else gamma
+    if not isinstance(chosen, Real) or not 0 <= float(chosen) <= 1:
+        raise ModelError(f"gamma must be a number from 0 to 1, not {chosen!r}")
+    if chosen == 1:
+        check_terminates(space, space.weights > 0, "with gamma=1 every state needs a way")
+    return float(chosen)
+
+
+def check_terminates(space: StateSpace, is_open: np.ndarray, rule: str) -> None:
+    lengths = np.where(is_open, 1.0, np.inf)
+    trapped = np.isinf(distances_to(space, np.flatnonzero(space.terminal), lengths))
+    if trapped.any():
+        raise ModelError(
+            f"{rule} to a terminal state; {counted(trapped.sum(), 'state')} cannot reach one: "
+            f'{offenders(space.states[trapped])}. Set "terminal" on a node, or use gamma < 1'
+        )
+
+
+def log_normalised(space: StateSpace, weights: np.ndarray) -> np.ndarray:
+    """The log of weights by edge that have been scaled to sum to one at each source."""
+    with np.errstate(divide="ignore"):
+        return Rows.of_edges(space).log_softmax(np.log(weights))
+
+
+def _named_groups(costs: Sequence[Any]) -> list[Hashable]:
+    return list(dict.fromkeys(name for cost in costs if isinstance(cost, Mapping) for name in cost))
+
+
+def _cost_array(costs: Sequence[Any], groups: list[Hashable], absent: float) -> np.ndarray:
+    is_keyed = [isinstance(cost, Mapping) for cost in costs]
+    pairs = list(zip(costs, is_keyed, strict=True))
+    return np.array(
+        [
+            as_numbers([c.get(group, absent) if keyed else c for c, keyed in pairs])
+            for group in groups
+        ]
+    )
+
+
+def _bad_costs(costs: np.ndarray, groups: list[Hashable], labels: pd.Index, kind: str) -> str:
+    group = int(np.argmax(~np.isfinite(costs).all(axis=1)))
+    wrong = labels[~np.isfinite(costs[group])]
+    whose = "" if groups == [DEFAULT_GROUP] else f" of group {groups[group]!r}"
+    return (
+        f'the "cost"{whose} is missing or not a finite number at {counted(len(wrong), kind)}: '
+        f"{offenders(wrong)}"
+    )
+
+
+def _merge_parallel(costs: np.ndarray, links: Links) -> np.ndarray:
+    """The cost of one edge that stands for several: −log of their weighted mean of exp(−u)."""
+    order = np.argsort(links.edges, kind="stable")
+    rows = Rows(np.bincount(links.edges))
+    if len(rows.sizes) == len(order):
+        return costs[:, order]
+    weights = links.weights[order]
+    with np.errstate(divide="ignore"):
+        shares = rows.log_softmax(np.log(weights + rows.spread(rows.sum(weights) == 0)))
+    return np.array([-rows.log_sum_exp(shares - row[order]) for row in costs])

@@ -1,0 +1,81 @@
+"""Draw moves and paths from a policy."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from graphirl.errors import ModelError, check_whole
+from graphirl.lmdp._behaviour import Start, start_weights
+from graphirl.lmdp._solution import Solution, check_solution
+from graphirl.states import StateSpace
+from graphirl.transitions import Transitions
+from graphirl.transitions._encode import without_passive
+
+
+def sample_moves(model: Solution, per_state: int, *, seed: int = 0) -> Transitions:
+    """Draw a log with the same number of independent moves from every state, for every group."""
+    check_solution(model)
+    check_whole("per_state", per_state)
+    space, rng = model._problem.space, np.random.default_rng(seed)
+    if not space.n_edges:
+        raise ModelError("the graph has no edges to move along")
+    counts = np.zeros(model._policy.shape)
+    for degree in np.unique(space.degrees[space.degrees > 0]):
+        edges = space.offsets[:-1][space.degrees == degree, None] + np.arange(degree)
+        counts[:, edges] = rng.multinomial(per_state, model._policy[:, edges])
+    groups, edges = np.nonzero(counts)
+    return Transitions._from_numbers(
+        without_passive(space), model.groups, groups, edges, counts[groups, edges]
+    )
+
+
+def sample_paths(
+    model: Solution, n: int, *, steps: int, start: Start = None, seed: int = 0
+) -> dict[Hashable, list[list[Hashable]]]:
+    """Draw paths for each group, in the form that `Transitions.from_paths` reads.
+
+    Parameters
+    ----------
+    model
+        A solution or a fit.
+    n
+        The number of paths of each group.
+    steps
+        The number of moves in a path. It ends earlier at a terminal state or a dead end.
+    start
+        One state, or weights by state. By default every state is equally likely.
+    seed
+        Seeds the draws.
+    """
+    check_solution(model)
+    check_whole("n", n)
+    check_whole("steps", steps, least=0)
+    space, rng = model._problem.space, np.random.default_rng(seed)
+    weights, labels = start_weights(space, start), space.states.tolist()
+    paths = {}
+    for group, policy in zip(model.groups, model._policy, strict=True):
+        first = rng.choice(space.n_states, n, p=weights / weights.sum())
+        paths[group] = [
+            [labels[state] for state in walk] for walk in _walk(space, policy, first, steps, rng)
+        ]
+    return paths
+
+
+def _walk(
+    space: StateSpace, policy: np.ndarray, first: np.ndarray, steps: int, rng: np.random.Generator
+) -> list[list[int]]:
+    # One running total over all edges lets a single search move every walker.
+    running = np.concatenate([[0.0], np.cumsum(policy)])
+    walks = [[state] for state in first.tolist()]
+    walkers, here = np.arange(len(first)), first
+    for _ in range(steps):
+        can_move = space.degrees[here] > 0
+        walkers, here = walkers[can_move], here[can_move]
+        if not len(walkers):
+            break
+        low, high = running[space.offsets[here]], running[space.offsets[here + 1]]
+        draws = np.minimum(rng.uniform(low, high), np.nextafter(high, 0))
+        here = space.targets[np.searchsorted(running, draws, side="right") - 1]
+        for walker, state in zip(walkers.tolist(), here.tolist(), strict=True):
+            walks[walker].append(state)
+    return walks

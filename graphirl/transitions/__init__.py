@@ -1,0 +1,5 @@
+"""Counted moves on a graph, by group."""
+
+from graphirl.transitions._log import Transitions
+
+__all__ = ["Transitions"]

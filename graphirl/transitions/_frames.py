@@ -1,0 +1,130 @@
+"""Check a user's table of moves, visits or paths, and restate it as a table of moves.
+
+The table of moves has the columns group, source, target and count, then the kept columns.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, counted, offenders
+from graphirl.states import DEFAULT_GROUP
+
+MOVE_COLUMNS = ["group", "source", "target", "count"]
+_ISO_OFFSET = r"\d\d:\d\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$"
+
+Paths = Iterable[Iterable[Hashable]]
+
+
+def moves_from_frame(
+    frame: pd.DataFrame, source: str, target: str, group: str | None, count: str | None
+) -> pd.DataFrame:
+    columns = {"source": column(frame, source), "target": column(frame, target)}
+    columns["count"] = _counts(frame, count) if _is_given(frame, count, "count") else 1.0
+    return pd.DataFrame({"group": _groups(frame, group), **columns}, index=frame.index)
+
+
+def moves_from_visits(
+    frame: pd.DataFrame, trip: str, time: str, state: str, group: str | None
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Pair each visit with the next of its trip; also return the row at which each move starts."""
+    trips, _ = pd.factorize(column(frame, trip))
+    order = np.lexsort((ranks_in_time(column(frame, time)), trips))
+    continues = trips[order[1:]] == trips[order[:-1]]
+    starts, ends = order[:-1][continues], order[1:][continues]
+    states = column(frame, state).array
+    moves = pd.DataFrame({"group": _groups(frame, group)}, index=frame.index).iloc[starts]
+    return moves.assign(source=states[starts], target=states[ends], count=1.0), starts
+
+
+def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
+    """List the moves along each path."""
+    rows = []
+    by_group = paths if isinstance(paths, Mapping) else {DEFAULT_GROUP: paths}
+    numbered = enumerate((group, path) for group in by_group for path in by_group[group])
+    for trip, (group, path) in numbered:
+        if isinstance(path, str) or not isinstance(path, Iterable):
+            raise DataError(f"group {group!r} needs a list of paths, each a list; found {path!r}")
+        states = list(path)
+        rows += [(group, states[at], states[at + 1], 1.0, trip) for at in range(len(states) - 1)]
+    moves = pd.DataFrame(rows, columns=[*MOVE_COLUMNS, "trip"], dtype=object)
+    gaps = moves[["source", "target"]].isna().any(axis=1)
+    if gaps.any():
+        raise DataError(f"a state is missing in path {offenders(moves.trip[gaps].unique())}")
+    return moves.astype({"count": float, "trip": int})
+
+
+def kept_columns(frame: pd.DataFrame, keep: str | Sequence[str]) -> pd.DataFrame:
+    names = [keep] if isinstance(keep, str) else list(keep)
+    if clash := [name for name in names if name in MOVE_COLUMNS]:
+        raise DataError(f"keep= cannot name {offenders(clash)}: every log has such a column")
+    return pd.DataFrame({name: column(frame, name) for name in names}, index=frame.index)
+
+
+def column(frame: pd.DataFrame, name: str) -> pd.Series:
+    """Return a column that has to be there once, with no empty cell."""
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"expected a pandas DataFrame, not {type(frame).__name__}")
+    if (found := list(frame.columns).count(name)) != 1:
+        raise DataError(
+            f"the table has {'more than one' if found else 'no'} column {name!r}; "
+            f"its columns are {', '.join(map(repr, frame.columns))}"
+        )
+    refuse_rows(frame[name].isna(), f"column {name!r} is empty")
+    return frame[name]
+
+
+def refuse_rows(is_wrong: pd.Series, complaint: str) -> None:
+    if is_wrong.any():
+        rows = is_wrong.index[is_wrong.to_numpy()]
+        raise DataError(f"{complaint} in {counted(len(rows), 'row')}: {offenders(rows)}")
+
+
+def ranks_in_time(times: pd.Series) -> np.ndarray:
+    """Rank numbers, timestamps or ISO 8601 text; other text would sort in the wrong order."""
+    if times.dtype.kind == "O" and not (isinstance(times.dtype, pd.CategoricalDtype)):
+        kind = pd.api.types.infer_dtype(times)
+        if kind == "string":
+            times = _parse_times(times)
+        elif kind in ("mixed", "mixed-integer"):
+            raise DataError(f"column {times.name!r} mixes types; give numbers or timestamps")
+    elif isinstance(times.dtype, pd.CategoricalDtype) and not times.cat.ordered:
+        return ranks_in_time(times.astype(times.cat.categories.dtype))
+    return pd.factorize(times, sort=True)[0]
+
+
+def _parse_times(text: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(text, errors="coerce")
+    if numbers.notna().all():
+        return numbers
+    stamps = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    refuse_rows(stamps.isna(), f"column {text.name!r} is no number, timestamp or ISO 8601 time")
+    has_offset = text.str.contains(_ISO_OFFSET)
+    if has_offset.any():
+        refuse_rows(~has_offset, f"column {text.name!r} has UTC offsets, but none")
+    return stamps
+
+
+def _is_given(frame: pd.DataFrame, name: str | None, default: str) -> bool:
+    """An optional column may be absent only while it goes by its default name."""
+    if name != default or name in frame.columns:
+        return name is not None
+    for other in frame.columns:
+        if str(other).strip().lower() == default:
+            raise DataError(
+                f"the table has no column {default!r}, but one called {other!r}; "
+                f"pass {default}={other!r} to use it or {default}=None to leave it out"
+            )
+    return False
+
+
+def _groups(frame: pd.DataFrame, name: str | None) -> pd.Series | str:
+    return column(frame, name) if name and _is_given(frame, name, "group") else DEFAULT_GROUP
+
+
+def _counts(frame: pd.DataFrame, name: str | None) -> pd.Series:
+    counts = pd.to_numeric(column(frame, name or "count"), errors="coerce").astype(float)
+    refuse_rows(~np.isfinite(counts), f"column {name!r} is not a finite number")
+    refuse_rows(counts < 0, f"column {name!r} is negative")
+    return counts
