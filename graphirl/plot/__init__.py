@@ -1,0 +1,14 @@
+"""Pictures of solved and fitted models.
+
+Every function returns a matplotlib figure made through pyplot: save it with ``savefig``, show it
+with ``plt.show()`` and free it with ``plt.close``. None changes matplotlib's settings.
+
+States are drawn at their ``x`` and ``y``: as cells where they form a grid, and as a map where the
+coordinates look like longitudes and latitudes. A graph without coordinates gets a layout that
+keeps neighbours close, the same one every time.
+"""
+
+from graphirl.plot._charts import comparison, convergence
+from graphirl.plot._maps import costs, passive, policy, values
+
+__all__ = ["comparison", "convergence", "costs", "passive", "policy", "values"]

@@ -1,0 +1,160 @@
+"""A model's values, costs, policy and passive dynamics, drawn on its graph."""
+
+import textwrap
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.figure import Figure
+
+from graphirl.errors import LimitError, ModelError, offenders
+from graphirl.irl import Fit
+from graphirl.lmdp import Solution
+from graphirl.plot._figure import MUTED, figure_of, literal, panels, shorten
+from graphirl.plot._marks import draw_moves, draw_states, name_states
+from graphirl.plot._scene import Scene, arrange
+
+MAX_PANELS = 16
+
+_ONLY_DIFFERENCES = "The data fix only differences between groups, and those up to a constant."
+_PASSIVE_IS_ASSUMED = "The data cannot tell passive dynamics from what all groups want."
+
+
+def values(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -> Figure:
+    """Draw each group's values, the cost still to come from each state, on one colour scale.
+
+    Parameters
+    ----------
+    model : Solution or Fit
+        A grid is drawn as a heat map with its obstacles blank, any other graph as coloured dots,
+        which are named if there are at most 25.
+    group : label or list of labels, optional
+        The groups to draw, one panel each and at most 16. By default all of them; of more than
+        16 the first are drawn, and the caption says so.
+    ax : Axes, optional
+        Where to draw a single group. By default a new figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt, networkx as nx
+    >>> from graphirl import lmdp, plot
+    >>> graph = nx.cycle_graph(8)
+    >>> nx.set_node_attributes(graph, {n: {"out": n, "back": -n} for n in graph}, "cost")
+    >>> figure = plot.values(lmdp.solve(graph, gamma=0.9), group="out")
+    >>> figure.axes[0].get_title()
+    'out'
+    >>> plt.close(figure)
+    """
+    return _state_map(model, "values", "value", group, ax)
+
+
+def costs(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -> Figure:
+    """Draw each group's state costs on one colour scale. The options are those of `values`."""
+    return _state_map(model, "costs", "cost", group, ax)
+
+
+def policy(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -> Figure:
+    """Draw each group's moves as arrows, larger and darker the likelier they are.
+
+    A ring stands for staying put. The options are those of `values`.
+    """
+    _check_model(model)
+    table, notes = _choose_groups(model.policy, group, ax)
+    return _draw(model, table, draw_moves, _chance_scale(table), "probability of move", notes, ax)
+
+
+def passive(model: Solution | Fit, *, ax: Axes | None = None) -> Figure:
+    """Draw the passive dynamics, which all groups share, with the arrows and rings of `policy`."""
+    _check_model(model)
+    table = model.passive.to_frame("passive dynamics")
+    notes = [_PASSIVE_IS_ASSUMED] if isinstance(model, Fit) else []
+    return _draw(model, table, draw_moves, _chance_scale(table), "probability of move", notes, ax)
+
+
+def _state_map(
+    model: Solution | Fit, field: str, label: str, group: Any, ax: Axes | None
+) -> Figure:
+    _check_model(model)
+    table, notes = _choose_groups(getattr(model, field), group, ax)
+    if isinstance(model, Fit):
+        notes.insert(0, _ONLY_DIFFERENCES)
+    low, high = table.min(axis=None), table.max(axis=None)
+    if high - low <= 1e-12 * max(1, abs(high)):  # rounding errors are not a pattern
+        low, high = low - 0.5, high + 0.5
+    return _draw(model, table, draw_states, Normalize(low, high), label, notes, ax)
+
+
+def _chance_scale(table: pd.DataFrame) -> Normalize:
+    return PowerNorm(0.6, 0, np.max(table.to_numpy(), initial=0) or 1)
+
+
+def _check_model(model: object) -> None:
+    if not isinstance(model, Solution | Fit):
+        raise ModelError(
+            f"expected the result of lmdp.solve or irl.fit, not a {type(model).__name__}"
+        )
+
+
+def _choose_groups(
+    table: pd.DataFrame, group: Any, ax: Axes | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns to draw, and a line for the caption if some are left out."""
+    place = {label: index for index, label in enumerate(table.columns)}
+    notes = []
+    if group is None:
+        chosen = list(place)[:MAX_PANELS]
+        if len(place) > MAX_PANELS:
+            notes.append(f"The first {MAX_PANELS} of {len(place):,} groups; group= picks others.")
+    elif isinstance(group, str) or not isinstance(group, Iterable):
+        chosen = [group]
+    else:
+        chosen = [group] if isinstance(group, tuple) and _knows(place, group) else list(group)
+
+    if unknown := [label for label in chosen if not _knows(place, label)]:
+        raise ModelError(f"no group {offenders(unknown)}; the model has {offenders(list(place))}")
+    if not chosen:
+        raise ModelError(f"group is empty; pick from {offenders(list(place))}")
+    if len(chosen) > MAX_PANELS:
+        raise LimitError(f"a figure holds at most {MAX_PANELS} groups, not {len(chosen):,}")
+    if ax is not None and len(chosen) > 1:
+        raise ModelError(f"ax holds one panel, so pick one group from {offenders(chosen)}")
+    return table.iloc[:, [place[label] for label in chosen]], notes
+
+
+def _knows(place: dict[Hashable, int], label: Any) -> bool:
+    return isinstance(label, Hashable) and label in place
+
+
+def _draw(
+    model: Solution | Fit,
+    table: pd.DataFrame,
+    draw_panel: Callable[[Axes, Scene, np.ndarray, Normalize], ScalarMappable],
+    scale: Normalize,
+    label: str,
+    notes: list[str],
+    ax: Axes | None,
+) -> Figure:
+    """One panel for each column of the table, one colour bar, and the notes as a caption."""
+    scene = arrange(model.values.index, model.passive.index, model.positions)
+    axes = panels(table.shape[1], scene.shape) if ax is None else [ax]
+    text = literal()
+    for panel, (name, column) in zip(axes, table.items(), strict=True):
+        marks = draw_panel(panel, scene, column.to_numpy(dtype=float), scale)
+        name_states(panel, scene, model.values.index)
+        panel.set_title(shorten(name), fontsize="medium", **text)
+    figure = figure_of(axes[0])
+    bar = axes[0].figure.colorbar(marks, ax=axes, label=label, shrink=0.7, aspect=28, pad=0.03)
+    bar.ax.spines[:].set_visible(False)
+    if notes and ax is None:
+        figure.supxlabel("\n".join(notes), fontsize="small", color=MUTED)
+    elif notes and ax is not None:
+        ax.set_xlabel(textwrap.fill(" ".join(notes), 42), fontsize="x-small", color=MUTED)
+    return figure

@@ -1,0 +1,124 @@
+"""Draw one panel: a number per state, or a probability per edge. Each layer is one collection."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+
+from graphirl.plot._figure import FAINT, INK, MUTED, literal, shorten
+from graphirl.plot._scene import Scene
+
+_MOST_NAMES = 25
+_STATE_COLOURS = "viridis"
+_MOVE_COLOURS = LinearSegmentedColormap.from_list(
+    "moves", colormaps["YlGnBu"](np.linspace(0.25, 1, 32))
+)
+
+
+def draw_states(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -> ScalarMappable:
+    """Colour each state's cell or dot."""
+    if grid := scene.grid:
+        x, y = (grid.corner[i] + grid.step[i] * (np.arange(grid.size[i] + 1) - 0.5) for i in (0, 1))
+        marks: ScalarMappable = ax.pcolormesh(
+            x, y, grid.raster(numbers), cmap=_STATE_COLOURS, norm=scale, rasterized=True
+        )
+    else:
+        x, y = scene.points.T
+        dot = np.clip(0.5 * _room(ax, scene), 1.5, 16)
+        marks = ax.scatter(
+            x, y, s=dot**2, c=numbers, cmap=_STATE_COLOURS, norm=scale, linewidths=0, zorder=3
+        )
+    _draw_backdrop(ax, scene)
+    return marks
+
+
+def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) -> ScalarMappable:
+    """Draw an arrow for each move and a ring for each stay, the likeliest on top."""
+    order = np.argsort(chances, kind="stable")
+    order = order[chances[order] > 0]
+    source, target = scene.edges[order].T
+    chance, stays = chances[order], source == target
+    strength = np.sqrt(chance / scale.vmax)  # the root leaves unlikely moves visible
+    room = _room(ax, scene)
+
+    start, way = scene.points[source], scene.points[target] - scene.points[source]
+    if scene.grid:  # an arrow stays inside its cell
+        way *= 0.5 * strength[:, None]
+        width = np.full(len(way), min(room / 15, 4.0))
+    else:
+        start, way = start + 0.05 * way, 0.88 * way
+        width = np.clip(room / 11, 1.2, 4) * strength**1.5
+    width *= np.ptp(scene.limits[:, 0]) / _page_width(ax, scene)
+    outlines = _arrows(start[~stays], way[~stays], width[~stays], scene.aspect)
+    arrows = PolyCollection(
+        list(outlines), array=chance[~stays], cmap=_MOVE_COLOURS, norm=scale, lw=0, zorder=3
+    )
+    ax.add_collection(arrows, autolim=False)
+
+    ax.scatter(
+        *scene.points[source[stays]].T,
+        s=(min(0.45 * room, 24) * strength[stays]) ** 2,
+        facecolors="none",
+        edgecolors=arrows.to_rgba(chance[stays]),
+        linewidths=np.clip(room / 24, 0.3, 1.5),
+        zorder=4,
+    )
+    if not scene.grid:
+        ax.scatter(*scene.points.T, s=min(room / 8, 5) ** 2, color=MUTED, linewidths=0, zorder=4)
+    _draw_backdrop(ax, scene)
+    return arrows
+
+
+def _arrows(start: np.ndarray, way: np.ndarray, width: np.ndarray, aspect: float) -> np.ndarray:
+    """Outlines (arrows, 7 corners, 2), with the tip as the middle corner. Widths are in x."""
+    step = way @ [1, 1j * aspect]  # as a complex number, in which a product is a rotation
+    length = np.abs(step)
+    width = np.minimum(width, length / 5)
+    neck = length - 3.6 * width
+    side = [0.5j * width, neck + 0.5j * width, neck + 1.7j * width]
+    corners = np.column_stack([*side, length, *np.conj(side[::-1])])
+    corners *= np.exp(1j * np.angle(step))[:, None]
+    return start[:, None] + np.stack([corners.real, corners.imag / aspect], axis=-1)
+
+
+def name_states(ax: Axes, scene: Scene, states: Iterable[Hashable]) -> None:
+    """Write each state's label above it, if the graph is small enough to leave room."""
+    if scene.grid or len(scene.points) > _MOST_NAMES:
+        return
+    style = {"ha": "center", "fontsize": "small", "color": INK, "zorder": 5, **literal()}
+    for state, (x, y) in zip(states, scene.points, strict=True):
+        ax.annotate(shorten(state), (x, y), (0, 10), textcoords="offset points", **style)
+
+
+def _draw_backdrop(ax: Axes, scene: Scene) -> None:
+    """A grid's walls or a graph's edges, in a view without axes."""
+    if scene.grid:
+        width = min(_room(ax, scene) / 12, 1.5)
+        lines = LineCollection(
+            list(scene.grid.walls(scene.edges)), colors=INK, linewidths=width, capstyle="round"
+        )
+    else:
+        links = np.unique(np.sort(scene.edges, axis=1), axis=0)
+        width = min(1.2 * len(scene.points) / max(len(links), 1), 0.8)  # thinner where crowded
+        lines = LineCollection(list(scene.points[links]), colors=FAINT, linewidths=width)
+    ax.add_collection(lines, autolim=False)
+    xlim, ylim = scene.limits.T
+    ax.set(xlim=xlim, ylim=ylim, aspect=scene.aspect, xticks=[], yticks=[])
+    ax.spines[:].set(visible=scene.grid is None, color=FAINT)
+
+
+def _page_width(ax: Axes, scene: Scene) -> float:
+    """The width of the scene in points, once it is fitted into the axes."""
+    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    return min(width, height / scene.shape)
+
+
+def _room(ax: Axes, scene: Scene) -> float:
+    """The side, in points, of the square that each state would get if they shared the panel."""
+    if scene.grid:
+        return _page_width(ax, scene) / scene.grid.size[0]
+    return _page_width(ax, scene) * np.sqrt(max(scene.shape, 0.3) / len(scene.points))
