@@ -1,0 +1,50 @@
+"""Open files so that failures are clear and nothing is left half-written."""
+
+import gzip
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from graphirl.errors import FileError
+
+PathLike = str | os.PathLike[str]
+
+
+def format_suffix(path: Path) -> str:
+    """Give ".csv" for both "log.csv" and "LOG.CSV.gz"."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def reading(path: Path, mode: str = "rb", encoding: str | None = None) -> Iterator[IO[Any]]:
+    """Open a file, through gzip if its name ends in ".gz"."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, mode, encoding=encoding) as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error) as error:
+        raise FileError(f"cannot read {path}: {cause(error)}") from error
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` if the block finishes."""
+    try:
+        target = Path(os.path.realpath(path))
+        with tempfile.TemporaryDirectory(prefix=".graphirl-", dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            with draft.open("rb+") as stream:
+                os.fsync(stream.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {cause(error)}") from error
+
+
+def cause(error: Exception) -> str:
+    """Say what went wrong in one line, without an error number."""
+    return getattr(error, "strerror", None) or str(error).partition("\n")[0] or repr(error)

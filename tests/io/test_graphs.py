@@ -1,0 +1,63 @@
+import networkx as nx
+import pytest
+
+from graphirl.errors import DataError, FileError, GraphIRLWarning
+from graphirl.io import read_graph
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="edges.csv", **options):
+        (tmp_path / name).write_text(text)
+        return read_graph(tmp_path / name, **options)
+
+    return read
+
+
+def test_an_edge_table_with_attributes(read):
+    graph = read("From;To;Passive;note\n1;-2;0,5;\n-2;0;2;x\n", source="from", target="to")
+    assert list(graph.edges(data=True)) == [(1, -2, {"passive": 0.5}), (-2, 0, {"passive": 2})]
+
+
+@pytest.mark.parametrize("odd", ["007", "12.0", "NA", "t", "+7", "-0"])
+def test_one_id_that_is_no_plain_integer_keeps_all_as_text(read, odd):
+    assert list(read(f"source,target\n7,{odd}\n")) == ["7", odd]
+
+
+def test_ids_that_differ_by_a_decimal_point_are_pointed_out(read):
+    with pytest.warns(GraphIRLWarning, match="'12.0'"):
+        assert len(read("source,target\n12,12.0\n")) == 2
+
+
+def test_no_edge_is_lost(read):
+    assert read("source,target,length\na,b,1\na,b,2\n").size("length") == 3
+    assert read("source,target\na,b\n", undirected=True).has_edge("b", "a")
+    assert read("source,target,cost\na,b,1\nb,a,2\n", undirected=True).size("cost") == 3
+
+
+def test_graphml_strings_come_back_typed(tmp_path):
+    graph = nx.MultiDiGraph(gamma="0.9")
+    graph.add_node(1, x="23.5", y="37", cost="2", terminal="False", name="12")
+    graph.add_node(2, terminal="True")
+    graph.add_edges_from([(1, 2, {"length": "4.5", "passive": "2"}), (1, 2, {"length": "1"})])
+    nx.write_graphml(graph, tmp_path / "streets.graphml.gz")
+    back = read_graph(tmp_path / "streets.graphml.gz")
+    assert back.graph == {"gamma": 0.9}
+    assert back.nodes[1] == {"x": 23.5, "y": 37, "cost": 2, "terminal": False, "name": "12"}
+    assert back.nodes[2]["terminal"] is True
+    assert list(back[1][2].values()) == [{"length": 4.5, "passive": 2}, {"length": 1}]
+
+
+def test_bad_graphml(read):
+    with pytest.raises(FileError, match="as GraphML"):
+        read("<graphml", "cut.graphml")
+    graph = nx.Graph()
+    graph.add_node("a", cost="dear")
+    with pytest.raises(DataError, match="'cost' of state 'a' is 'dear'"):
+        read("\n".join(nx.generate_graphml(graph)), "dear.graphml")
+
+
+def test_an_osmnx_file(public_data):
+    graph = read_graph(public_data / "streets" / "athens.graphml.gz")
+    assert graph.nodes[31179466]["x"] == 23.726682
+    assert nx.number_strongly_connected_components(graph) == 33

@@ -1,0 +1,46 @@
+import networkx as nx
+import pytest
+
+from graphirl.errors import DataError
+from graphirl.io import read_log
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, graph=None, **options):
+        (tmp_path / "log.csv").write_text(text)
+        return read_log(tmp_path / "log.csv", graph, **options)
+
+    return read
+
+
+def moves(log):
+    return log.to_frame().to_numpy().tolist()
+
+
+def test_moves_with_other_names_and_an_unused_column(read):
+    text = "From,To,Rider Type,time\n1,2,5,?\n1,2,5,\n"
+    assert moves(read(text, source="from", target="to", group="rider_type")) == [[5, 1, 2, 2]]
+    with pytest.raises(DataError, match="no column 'rider'"):
+        read(text, source="from", target="to", group="rider")
+    with pytest.raises(DataError, match=r"header has 'From'.*--source"):
+        read(text)
+
+
+def test_visits_are_ordered_by_time_and_not_by_text(read):
+    text = "trip;time;state\n7;01.02.2024;NA\n007;02.02.2024;t\n7;31.01.2024;007\n"
+    assert moves(read(text)) == [["all", "007", "NA", 1]]
+
+
+def test_the_graph_or_the_training_log_decides_the_labels(read):
+    text = "group,source,target\n1,1,2\n"
+    assert moves(read(text, nx.DiGraph([("1", "2"), ("2", "x")]))) == [[1, "1", "2", 1]]
+    assert moves(read(text, like=read(text + "g,1,x\n"))) == [["1", "1", "2", 1]]
+    assert moves(read(text + "1,3,x\n", like=read(text))) == [[1, 1, 2, 1], [1, 3, "x", 1]]
+    grid = nx.grid_2d_graph(1, 2)
+    assert moves(read('source,target\n"(0, 0)","(0, 1)"', grid)) == [["all", (0, 0), (0, 1), 1]]
+
+
+def test_errors_name_the_file_and_count_rows_from_one(read):
+    with pytest.raises(DataError, match=r"log\.csv: .*negative in 1 row: 2"):
+        read("source,target,count\na,b,1\nb,a,-1\n")
