@@ -1,0 +1,5 @@
+"""The `graphirl` command."""
+
+from graphirl.cli._main import main
+
+__all__ = ["main"]

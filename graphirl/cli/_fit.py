@@ -1,0 +1,110 @@
+"""Learn each group's costs and the shared passive dynamics from a log of moves or visits."""
+
+import argparse
+import inspect
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphirl.cli._options import add_spelling, spelling
+from graphirl.cli._output import staged
+from graphirl.errors import DataError, FileError, counted
+
+if TYPE_CHECKING:
+    from graphirl import Transitions, irl
+
+_COLUMNS = {
+    "source": "where a move starts",
+    "target": "where a move ends",
+    "count": "how often it was made; optional",
+    "trip": "the trip that a visit belongs to",
+    "time": "when the visit was made",
+    "state": "the state that was visited",
+    "group": "whose move or visit it is; optional",
+}
+_FIT_OPTIONS = ("method", "gamma", "passive", "seed", "max_iter", "tol", "restarts")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    from graphirl import irl
+
+    add = parser.add_argument
+    add("log", type=Path, metavar="LOG", help="a table of moves or of visits")
+    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
+    add(
+        "--graph", type=Path, metavar="FILE", help="edge table or GraphML; default: the log's moves"
+    )
+    add("--undirected", action="store_true", help="let the edges of --graph go both ways")
+    add("--test", type=Path, metavar="LOG", help="a log to score the fit on")
+    add("--skip-unknown", action="store_true", help="leave out test moves that the graph lacks")
+    add("--no-pictures", action="store_true", help="write only the model and the tables")
+
+    add = parser.add_argument_group("fitting").add_argument
+    add("--method", choices=irl.METHODS, help="default: %(default)s")
+    add("--gamma", type=float, help="the discount; default: as irl.fit, the graph's if it has one")
+    add("--passive", choices=["graph"], help="hold the passive dynamics at the graph's weights")
+    add("--seed", type=int, metavar="N", help="default: %(default)s")
+    add("--max-iter", type=int, metavar="N", help="default: %(default)s")
+    add("--tol", type=float, help="default: the method's own")
+    add("--restarts", type=int, metavar="N", help="random starts; default: %(default)s")
+    parameters = inspect.signature(irl.fit).parameters
+    parser.set_defaults(**{name: parameters[name].default for name in _FIT_OPTIONS})
+
+    about = "Each is named like its flag by default. Pass '' to ignore an optional one."
+    add = parser.add_argument_group("columns of the logs", about).add_argument
+    for name, meaning in _COLUMNS.items():
+        add(f"--{name}", default=name, metavar="NAME", help=meaning)
+    add = parser.add_argument_group("columns of an edge table").add_argument
+    for name in ("source", "target"):
+        add(f"--edge-{name}", default=name, metavar="NAME", help="default: %(default)s")
+    add_spelling(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from graphirl import irl
+    from graphirl.cli._results import FIT_FILES, write_fit
+
+    results = {(args.out / name).resolve() for name in FIT_FILES}
+    for path in (args.log, args.graph, args.test):
+        if path and path.resolve() in results:
+            raise FileError(f"the results would overwrite {path}; choose another --out")
+
+    with staged(args.out, owned=FIT_FILES) as draft:
+        train, test = _read_logs(args)
+        if test is not None:  # find out before a long fit that the test log cannot be scored
+            _test_line(irl.fit(train, args.gamma, method="uniform"), test, args)
+        options = {name: getattr(args, name) for name in _FIT_OPTIONS}
+        fit = irl.fit(train, progress=sys.stderr.isatty(), **options)
+        summary = fit.summary()
+        if test is not None:
+            summary += "\n\n" + _test_line(fit, test, args)
+        write_fit(fit, summary, draft, pictures=not args.no_pictures)
+    print(f"{summary}\n\nResults are in {args.out}")
+    return 0
+
+
+def _read_logs(args: argparse.Namespace) -> tuple["Transitions", "Transitions | None"]:
+    from graphirl import io
+
+    options: dict[str, Any] = spelling(args) | {name: getattr(args, name) for name in _COLUMNS}
+    graph = None
+    if args.graph:
+        text = {name: options[name] for name in ("decimal", "encoding")}
+        ends = {"source": args.edge_source, "target": args.edge_target}
+        graph = io.read_graph(args.graph, undirected=args.undirected, **ends, **text)
+    elif args.undirected:
+        raise DataError("--undirected describes the edges of --graph, which is not given")
+    train = io.read_log(args.log, graph, **options)
+    return train, io.read_log(args.test, like=train, **options) if args.test else None
+
+
+def _test_line(fit: "irl.Fit", test: "Transitions", args: argparse.Namespace) -> str:
+    try:
+        score = fit.score(test, skip_unknown=args.skip_unknown)
+    except DataError as error:
+        message = str(error).replace("skip_unknown=True", "--skip-unknown")
+        raise DataError(f"{args.test}: {message}") from error
+    line = f"Test loss: {score:.4f} nats per move, on {counted(score.scored, 'move')}"
+    if score.skipped:
+        line += f"; left out {counted(score.skipped, 'move')} that the graph lacks"
+    return line

@@ -1,0 +1,53 @@
+"""The folder of results that describes a fit."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+
+from graphirl import io, plot
+from graphirl.errors import GraphIRLWarning, LimitError
+from graphirl.irl import Fit
+
+_TABLES = ("values", "costs", "policy", "passive", "edge_costs", "history")
+_PICTURES = ("values", "costs", "policy", "passive", "convergence")
+
+FIT_FILES = (
+    "model.graphirl",
+    "summary.txt",
+    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.png" for name in _PICTURES),
+)
+
+
+def write_fit(fit: Fit, summary: str, folder: Path, *, pictures: bool = True) -> None:
+    """Write those of `FIT_FILES` that this fit has something to put in."""
+    io.save(fit, folder / "model.graphirl")
+    (folder / "summary.txt").write_text(summary + "\n", encoding="utf-8")
+    for name in _TABLES:
+        table = getattr(fit, name)
+        if name in ("values", "costs"):
+            table = table.set_axis(table.index.to_flat_index().rename("state"))
+        if name not in ("edge_costs", "history") or table.to_numpy().any():
+            io.write_table(table, folder / f"{name}.csv")
+    for name in _PICTURES if pictures else ():
+        if name != "convergence" or not fit.history.empty:
+            write_picture(getattr(plot, name), fit, folder / f"{name}.png")
+
+
+def write_picture(draw: Callable[[Any], Figure], subject: Any, path: Path) -> None:
+    """Draw with no window. A picture that is too large to draw does not cost the user the fit."""
+    matplotlib.use("Agg")
+    try:
+        figure = draw(subject)
+    except LimitError as error:
+        warnings.warn(f"{path.name} is left out: {error}", GraphIRLWarning, stacklevel=2)
+        return
+    try:
+        figure.savefig(path, dpi=130)
+    finally:
+        plt.close(figure)
