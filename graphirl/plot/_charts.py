@@ -48,7 +48,9 @@ def convergence(fit: Fit, *, ax: Axes | None = None) -> Figure:
 
 def _draw_objective(ax: Axes, fit: Fit) -> None:
     if len(fit.histories) > 1:
-        starts = [ax.plot(run.iloc[:, 0], color="#a9b1bc", lw=0.9)[0] for run in fit.histories]
+        starts = [
+            ax.plot(run.iloc[:, 0], color="#b9c0ca", lw=4, alpha=0.5)[0] for run in fit.histories
+        ]
         starts[0].set_label(f"{len(starts)} random starts")
     ax.plot(fit.history.iloc[:, 0], color=ACCENT, label="start kept", **_line(fit.history))
     if len(fit.histories) > 1:

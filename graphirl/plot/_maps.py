@@ -31,7 +31,7 @@ def values(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) 
     ----------
     model : Solution or Fit
         A grid is drawn as a heat map with its obstacles blank, any other graph as coloured dots,
-        which are named if there are at most 25.
+        larger the further they are from the group's median, and named if there are at most 25.
     group : label or list of labels, optional
         The groups to draw, one panel each and at most 16. By default all of them; of more than
         16 the first are drawn, and the caption says so.
@@ -64,7 +64,8 @@ def costs(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -
 def policy(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -> Figure:
     """Draw each group's moves as arrows, larger and darker the likelier they are.
 
-    A ring stands for staying put. The options are those of `values`.
+    A ring stands for staying put. With thousands of states, zoom in or save as PDF to tell the
+    arrows apart. The options are those of `values`.
     """
     _check_model(model)
     table, notes = _choose_groups(model.policy, group, ax)

@@ -28,7 +28,10 @@ def draw_states(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -
         )
     else:
         x, y = scene.points.T
-        dot = np.clip(0.5 * _room(ax, scene), 1.5, 16)
+        # A fit leaves most states near its prior, so the unusual ones get larger dots.
+        shade = np.asarray(scale(numbers))
+        unusual = np.minimum(3 * np.abs(shade - np.median(shade)), 1)
+        dot = np.clip(0.3 * _room(ax, scene), 1.5, 9) * (1 + 1.2 * unusual)
         marks = ax.scatter(
             x, y, s=dot**2, c=numbers, cmap=_STATE_COLOURS, norm=scale, linewidths=0, zorder=3
         )
@@ -51,24 +54,29 @@ def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) ->
         width = np.full(len(way), min(room / 15, 4.0))
     else:
         start, way = start + 0.05 * way, 0.88 * way
-        width = np.clip(room / 11, 1.2, 4) * strength**1.5
+        width = np.clip(room / 15, 0.9, 3.5) * strength**1.5
     width *= np.ptp(scene.limits[:, 0]) / _page_width(ax, scene)
+    if not scene.grid:  # keep to the right, clear of the arrow that comes the other way
+        heading = np.arctan2(way[:, 1] * scene.aspect, way[:, 0])
+        start += (width * [np.sin(heading), -np.cos(heading) / scene.aspect]).T
     outlines = _arrows(start[~stays], way[~stays], width[~stays], scene.aspect)
     arrows = PolyCollection(
         list(outlines), array=chance[~stays], cmap=_MOVE_COLOURS, norm=scale, lw=0, zorder=3
     )
     ax.add_collection(arrows, autolim=False)
 
+    x, y = scene.points.T
     ax.scatter(
-        *scene.points[source[stays]].T,
+        x[source[stays]],
+        y[source[stays]],
         s=(min(0.45 * room, 24) * strength[stays]) ** 2,
         facecolors="none",
-        edgecolors=arrows.to_rgba(chance[stays]),
+        edgecolors=arrows.to_rgba(chance[stays]).tolist(),
         linewidths=np.clip(room / 24, 0.3, 1.5),
         zorder=4,
     )
     if not scene.grid:
-        ax.scatter(*scene.points.T, s=min(room / 8, 5) ** 2, color=MUTED, linewidths=0, zorder=4)
+        ax.scatter(x, y, s=min(room / 8, 5) ** 2, color=MUTED, linewidths=0, zorder=4)
     _draw_backdrop(ax, scene)
     return arrows
 
@@ -113,8 +121,7 @@ def _draw_backdrop(ax: Axes, scene: Scene) -> None:
 
 def _page_width(ax: Axes, scene: Scene) -> float:
     """The width of the scene in points, once it is fitted into the axes."""
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
-    return min(width, height / scene.shape)
+    return min(ax.bbox.width, ax.bbox.height / scene.shape) * 72 / ax.figure.dpi
 
 
 def _room(ax: Axes, scene: Scene) -> float:
