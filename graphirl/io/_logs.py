@@ -1,6 +1,8 @@
 """Read a log from a table of moves or of visits."""
 
+import re
 from collections.abc import Hashable, Iterable
+from math import isclose
 from pathlib import Path
 
 import networkx as nx
@@ -69,6 +71,7 @@ def read_log(
         optional = [role for role in ("group", "count") if used.get(role) == role]
         table = convert(rows, kinds, optional, decimal=decimal, date_order=date_order)
         table = pd.DataFrame({role: table[name] for role, name in used.items() if name in table})
+        _refuse_total(table)
 
         known_states = graph if like is None or graph is not None else like.states
         _label(table, ["source", "target"] if has_moves else ["state"], known_states)
@@ -79,6 +82,13 @@ def read_log(
 
 def _has_columns(header: list[str], names: dict[str, str]) -> bool:
     return set(map(name_key, names.values())) <= set(map(name_key, header))
+
+
+def _refuse_total(table: pd.DataFrame) -> None:
+    """A spreadsheet's row of totals would pass for a move, as heavy as all others together."""
+    named = any(re.search(r"(?i)\b(totals?|sum)\b", str(cell)) for cell in table.iloc[-1])
+    if named and "count" in table and isclose(2 * table["count"].iloc[-1], table["count"].sum()):
+        raise DataError(f"row {table.index[-1]} is the total of the rows above it; remove it")
 
 
 def _label(table: pd.DataFrame, columns: list[str], known: Iterable[Hashable] | None) -> None:

@@ -44,3 +44,10 @@ def test_the_graph_or_the_training_log_decides_the_labels(read):
 def test_errors_name_the_file_and_count_rows_from_one(read):
     with pytest.raises(DataError, match=r"log\.csv: .*negative in 1 row: 2"):
         read("source,target,count\na,b,1\nb,a,-1\n")
+
+
+def test_a_row_of_totals_is_not_a_move(read):
+    text = "group,source,target,count\ng,1,2,4\ng,2,1,5\nTotal,3,3,"
+    with pytest.raises(DataError, match="row 3 is the total"):
+        read(text + "9")
+    assert read(text + "2").n_moves == 11
