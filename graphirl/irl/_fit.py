@@ -27,7 +27,7 @@ class Estimator(NamedTuple):
 
 
 ESTIMATORS = {
-    "vb": Estimator(_vb.estimate, "optional", tol=1e-7),
+    "vb": Estimator(_vb.estimate, "optional", tol=1e-6),
     "dvijotham": Estimator(_baselines.dvijotham, "needed"),
     "counts": Estimator(_baselines.smoothed_counts, "unused"),
     "uniform": Estimator(_baselines.uniform, "unused"),

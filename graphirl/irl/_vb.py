@@ -28,15 +28,9 @@ class Sweep(NamedTuple):
 
 def estimate(task: Task) -> Estimate:
     rng = np.random.default_rng(task.seed)
-    best, histories = None, []
-    for _ in range(task.restarts):
-        run = _run(task, rng)
-        histories += run.histories
-        histories.sort(key=lambda history: history.free_energy.iloc[-1])
-        if histories[0] is run.histories[0]:
-            best = run
-    assert best is not None
-    return replace(best, histories=tuple(histories))
+    runs = [_run(task, rng) for _ in range(task.restarts)]
+    runs.sort(key=lambda run: run.histories[0].free_energy.iloc[-1])
+    return replace(runs[0], histories=tuple(run.histories[0] for run in runs))
 
 
 def sweeps(

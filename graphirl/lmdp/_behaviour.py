@@ -1,6 +1,7 @@
 """What a policy costs, and where it leads on average."""
 
 from collections.abc import Hashable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from graphirl.lmdp._problem import check_terminates
 from graphirl.lmdp._solution import Solution, check_solution
 from graphirl.states import StateSpace, as_numbers, locate
 
-Start = Hashable | Mapping[Hashable, float] | pd.Series | None
+Start: TypeAlias = Hashable | Mapping[Hashable, float] | pd.Series | None
 
 
 def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:

@@ -24,6 +24,7 @@ from graphirl.states import StateSpace
 
 _RESIDUAL = 1e-13  # relative to the largest value
 _NEWTON_STEPS = 500
+_LONGEST_TRIP = 1e8  # moves
 _SWEEPS_PER_STEP = 10  # far cheaper than a step, and they carry news along decided policies
 _FACTORISE_BELOW = 1_000  # states
 _KRYLOV_STEPS = 300
@@ -61,20 +62,20 @@ class Bellman:
     def solve(self, bias: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, bool]:
         """Return the optimal values, and whether the equation has been solved."""
         values = costs.copy() if self.gamma < 1 else self._cheapest_way_out(bias, costs)
-        # Values that fall for ever pass a relative test in the end, so cap it by the costs' size.
-        ceiling = 1e-7 * max(1.0, np.abs(costs).max(), np.abs(values).max())
+        # Undiscounted values can fall for ever, and would then pass a relative test.
+        floor = -_LONGEST_TRIP * max(1.0, np.abs(costs).max()) if self.gamma == 1 else -np.inf
         solver = LinearSolver()
         for _ in range(_NEWTON_STEPS):
             for _ in range(_SWEEPS_PER_STEP):
                 values = costs - self.log_partition(bias, values)
             residual = costs - self.costs(bias, values)
             if np.abs(residual).max() <= _RESIDUAL * max(1.0, np.abs(values).max()):
-                return values, self.gamma < 1 or np.abs(values).max() * _RESIDUAL < ceiling * 1e3
+                return values, True
             policy = np.exp(self.log_policy(bias, values))
             step = solver.solve(self.discounted_system(policy), residual, tol=1e-6)
-            if not np.isfinite(step).all():
-                break
             values = values + step
+            if not (np.isfinite(values).all() and values.min() > floor):
+                break
         return values, False
 
     def discounted_system(self, policy: np.ndarray) -> sparse.csr_array:

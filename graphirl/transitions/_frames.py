@@ -4,6 +4,7 @@ The table of moves has the columns group, source, target and count, then the kep
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -46,8 +47,7 @@ def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
     for trip, (group, path) in numbered:
         if isinstance(path, str) or not isinstance(path, Iterable):
             raise DataError(f"group {group!r} needs a list of paths, each a list; found {path!r}")
-        states = list(path)
-        rows += [(group, states[at], states[at + 1], 1.0, trip) for at in range(len(states) - 1)]
+        rows += [(group, *move, 1.0, trip) for move in pairwise(path)]
     moves = pd.DataFrame(rows, columns=[*MOVE_COLUMNS, "trip"], dtype=object)
     gaps = moves[["source", "target"]].isna().any(axis=1)
     if gaps.any():
