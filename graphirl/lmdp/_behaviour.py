@@ -38,8 +38,8 @@ def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:
             check_terminates(space, moves > 0, "with gamma=1 the policy has to lead every state")
         paid = xlogy(moves, moves) - moves * np.where(moves > 0, problem.bias(group), 0.0)
         step_costs = problem.costs[group] + np.bincount(space.sources, paid, space.n_states)
-        system = problem.bellman.discounted_system(moves)
-        values[group] = _finite(LinearSolver().solve(system, step_costs))
+        problem.bellman.check_trips_end(moves, solver := LinearSolver())
+        values[group] = _finite(solver.solve(problem.bellman.discounted_system(moves), step_costs))
     return model._by_state(values)
 
 
@@ -77,7 +77,7 @@ def start_weights(space: StateSpace, start: Start) -> np.ndarray:
     """By state, the number of trips that start there."""
     if start is None:
         return np.full(space.n_states, 1 / space.n_states)
-    if isinstance(start, list):
+    if not isinstance(start, Hashable | Mapping | pd.Series):
         raise ModelError("start must be one state, or a mapping from states to numbers of trips")
     by_state = dict(start.items()) if isinstance(start, Mapping | pd.Series) else {start: 1.0}
     weights = as_numbers(list(by_state.values()))
@@ -93,8 +93,9 @@ def _visits(model: Solution, start: Start, steps: int | None) -> np.ndarray:
     visits = np.tile(first, (len(model.groups), 1))
     for total, policy in zip(visits, model._policy, strict=True):
         if steps is None:
+            problem.bellman.check_trips_end(policy, solver := LinearSolver())
             system = problem.bellman.discounted_system(policy).T
-            total[:] = np.maximum(_finite(LinearSolver().solve(system, first)), 0.0)
+            total[:] = np.maximum(_finite(solver.solve(system, first)), 0.0)
         else:
             forward, here = problem.space.matrix(policy).T, first
             for _ in range(check_whole("steps", steps, least=0)):

@@ -7,7 +7,8 @@ the *bias* of an edge. Equations (6) and (7) of Kohjima, Matsubayashi and Sawada
 
 and v_j = r_j at a state with no way out. The second is solved by Newton's method, which here is
 policy iteration: each step solves (I − γ P) δ = residual for the current policy P. It stops when
-the largest residual is at the level of rounding.
+the largest residual is at the level of rounding. The error of a value is about the residual times
+the number of moves in a trip, so without a discount that number is checked too.
 
 Arrays of values and costs run over states, and biases over edges.
 """
@@ -19,12 +20,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from graphirl.errors import ModelError, offenders
 from graphirl.lmdp._choices import Rows
 from graphirl.states import StateSpace
 
 _RESIDUAL = 1e-13  # relative to the largest value
 _NEWTON_STEPS = 500
-_LONGEST_TRIP = 1e8  # moves
+_LONGEST_TRIP = 1e10  # moves; rounding then leaves about six digits
 _SWEEPS_PER_STEP = 10  # far cheaper than a step, and they carry news along decided policies
 _FACTORISE_BELOW = 1_000  # states
 _KRYLOV_STEPS = 300
@@ -69,11 +71,15 @@ class Bellman:
             for _ in range(_SWEEPS_PER_STEP):
                 values = costs - self.log_partition(bias, values)
             residual = costs - self.costs(bias, values)
-            if np.abs(residual).max() <= _RESIDUAL * max(1.0, np.abs(values).max()):
+            is_small = np.abs(residual).max() <= _RESIDUAL * max(1.0, np.abs(values).max())
+            if is_small and self.gamma < 1:
                 return values, True
             policy = np.exp(self.log_policy(bias, values))
             step = solver.solve(self.discounted_system(policy), residual, tol=1e-6)
             values = values + step
+            if is_small:  # on long trips this last step still gains digits
+                self.check_trips_end(policy, solver)
+                return values, True
             if not (np.isfinite(values).all() and values.min() > floor):
                 break
         return values, False
@@ -82,6 +88,19 @@ class Bellman:
         """I − γ P for a policy by edge."""
         moves = self.space.matrix(np.where(policy > _NEGLIGIBLE, policy, 0.0))
         return sparse.eye_array(self.space.n_states, format="csr") - self.gamma * moves
+
+    def check_trips_end(self, policy: np.ndarray, solver: "LinearSolver") -> None:
+        """Refuse a policy by edge whose undiscounted trips are so long that rounding takes over."""
+        if self.gamma < 1:
+            return
+        visits = solver.solve(self.discounted_system(policy), np.ones(self.space.n_states), 1e-6)
+        too_long = ~((visits > 0) & (visits < _LONGEST_TRIP))
+        if too_long.any():
+            raise ModelError(
+                f"trips take over {_LONGEST_TRIP:,.0f} moves to end, too many to add up "
+                f"accurately, from {offenders(self.space.states[too_long])}. "
+                "Give each step a cost, or use gamma < 1"
+            )
 
     def _cheapest_way_out(self, bias: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """An upper bound on undiscounted values, from which Newton's steps only descend."""

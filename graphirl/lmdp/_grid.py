@@ -59,7 +59,9 @@ def grid_world(
             "south-east": (rows - 1, columns - 1),
         }
     squares = dict.fromkeys((row, column) for row in range(rows) for column in range(columns))
-    blocked, barred = set(obstacles), {frozenset(wall) for wall in walls}
+    goals = {group: _square(goal, "a goal") for group, goal in goals.items()}
+    blocked = {_square(obstacle, "an obstacle") for obstacle in obstacles}
+    barred = {frozenset(_square(side, "each side of a wall") for side in wall) for wall in walls}
     _refuse([square for square in blocked if square not in squares], "obstacles are off the grid")
     _refuse(
         [tuple(wall) for wall in barred if not _are_neighbours(wall, squares)],
@@ -84,6 +86,14 @@ def grid_world(
         for (landing, ways), factor in zip(landings.items(), noise, strict=True):
             world.add_edge(square, landing, passive=ways * factor)
     return world
+
+
+def _square(square: Square, what: str) -> Square:
+    try:
+        row, column = square
+    except (TypeError, ValueError):
+        raise ModelError(f"{what} must be a pair (row, column), not {square!r}") from None
+    return row, column
 
 
 def _around(square: Square) -> list[Square]:

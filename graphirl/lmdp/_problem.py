@@ -24,6 +24,7 @@ from graphirl.states import (
 )
 
 DEFAULT_GAMMA = 0.95
+_LEAST_LOG_WEIGHT = -700.0  # exp underflows a little below this
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,14 @@ class Problem:
         return self.log_passive - self.edge_costs[group]
 
     def to_networkx(self) -> nx.DiGraph:
-        edges: dict[Hashable, list[Any]] = {"passive": np.exp(self.log_passive).tolist()}
+        # A weight that underflowed would close its edge, so what is too small becomes a cost.
+        is_open = self.log_passive > -np.inf
+        excess = np.where(is_open, np.maximum(_LEAST_LOG_WEIGHT - self.log_passive, 0.0), 0.0)
+        edges: dict[Hashable, list[Any]] = {"passive": np.exp(self.log_passive + excess).tolist()}
         if self.edge_costs is not None:
-            edges["cost"] = self._by_group(self.edge_costs)
+            edges["cost"] = self._by_group(self.edge_costs + excess)
+        elif excess.any():
+            edges["cost"] = excess.tolist()
         graph = self.space.to_networkx(nodes={"cost": self._by_group(self.costs)}, edges=edges)
         graph.graph["gamma"] = self.gamma
         return graph

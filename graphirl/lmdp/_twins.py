@@ -31,6 +31,8 @@ def shift(model: Solution, offsets: Mapping[Hashable, float] | pd.Series) -> Sol
     (True, False)
     """
     check_solution(model)
+    if not isinstance(offsets, Mapping | pd.Series):
+        raise ModelError(f"offsets must map states to numbers, not be a {type(offsets).__name__}")
     problem, by_label = model._problem, dict(offsets.items())
     amounts = as_numbers(list(by_label.values()))
     if not np.isfinite(amounts).all():

@@ -82,3 +82,9 @@ def test_score_skips_unknown_moves_only_on_request():
     assert "2 moves skipped" in repr(score)
     with pytest.raises(DataError, match="unknown group: 'x'"):
         solution.score(Transitions.from_paths({"x": [[0, 1]]}), skip_unknown=True)
+
+
+@pytest.mark.parametrize("start", [{(0, 0), (1, 1)}, np.ones(4)])
+def test_several_starts_need_a_mapping(start):
+    with pytest.raises(ModelError, match="start must be one state"):
+        lmdp.expected_visits(lmdp.solve(lmdp.grid_world(2)), start)

@@ -172,3 +172,35 @@ def test_walls_and_obstacles_turn_moves_into_stays():
         lmdp.grid_world(3, walls=[((0, 0), (2, 2))])
     with pytest.raises(ModelError, match=r"goals.*\(0, 0\)"):
         lmdp.grid_world(3, obstacles=[(0, 0)])
+
+
+def ladder(rungs):
+    """Each step climbs or falls to the bottom. Only the top costs, so every value is 5."""
+    graph = nx.path_graph(rungs, nx.DiGraph)
+    graph.add_edges_from((rung, 0) for rung in range(rungs - 1))
+    graph.add_node(rungs - 1, terminal=True, cost=5)
+    return graph
+
+
+def test_long_trips_are_solved_accurately_or_refused():
+    assert np.allclose(lmdp.solve(ladder(32), 1).values, 5, rtol=0, atol=1e-5)
+    for rungs in (45, 60, 200):
+        with pytest.raises(ModelError, match="moves to end"):
+            lmdp.solve(ladder(rungs), 1)
+
+
+def test_a_policy_with_endless_trips_is_not_evaluated():
+    graph = ladder(60)
+    nx.set_node_attributes(graph, 1, "cost")
+    solution = lmdp.solve(graph, 1)
+    with pytest.raises(ModelError, match="moves to end"):
+        lmdp.evaluate(solution, solution.passive)
+
+
+def test_grid_squares_may_be_lists_but_not_bare_numbers():
+    world = lmdp.grid_world(3, goals={"g": [0, 2]}, obstacles=[[1, 1]], walls=[[[0, 0], [0, 1]]])
+    assert (1, 1) not in world
+    assert not world.has_edge((0, 0), (0, 1))
+    assert world.nodes[0, 2]["cost"] == {"g": 0}
+    with pytest.raises(ModelError, match=r"an obstacle must be a pair"):
+        lmdp.grid_world(3, obstacles=(1, 1))

@@ -42,3 +42,19 @@ def test_bad_requests():
         lmdp.zero_cost_twin(model)
     with pytest.raises(ModelError, match="unknown state: 'x'"):
         lmdp.shift(model, {"x": 1})
+
+
+@pytest.mark.parametrize("edge_cost", [{}, {"cost": 2}])
+def test_passive_probabilities_too_small_for_a_float_survive_as_a_graph(edge_cost):
+    world = lmdp.grid_world(3)
+    world.edges[(0, 0), (0, 1)].update(edge_cost)
+    model = lmdp.solve(world)
+    twin = lmdp.shift(model, {(1, 1): 1e4})
+    again = lmdp.solve(twin.to_networkx())
+    assert np.allclose(again.policy, model.policy)
+    assert np.allclose(again.values, twin.values)
+
+
+def test_offsets_need_their_states():
+    with pytest.raises(ModelError, match="map states to numbers"):
+        lmdp.shift(lmdp.solve(lmdp.grid_world(2)), [1, 2, 3, 4])
