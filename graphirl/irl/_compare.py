@@ -44,6 +44,7 @@ def compare(
     A row for each method, best first: `test_loss` and `train_loss` in nats per move, and
     `converged`.
     """
+    methods = [methods] if isinstance(methods, str) else methods
     names = list(_CONTENDERS if methods is None else methods)
     if not names or any(name not in _CONTENDERS for name in names):
         raise ModelError(f"methods must list some of {list(_CONTENDERS)}, not {offenders(names)}")

@@ -69,6 +69,7 @@ def fit(
     max_iter, tol
         Stop when an iteration improves the objective by less than `tol` of its size, or with a
         `ConvergenceWarning` after `max_iter` iterations. Each method has its own default `tol`.
+        "vb" also waits until its hyperparameters change by less than 100 `tol` of theirs.
     restarts
         The number of random starts for "vb". The one with the lowest free energy is kept.
     progress
@@ -87,6 +88,8 @@ def fit(
     estimator, space = ESTIMATORS[method], log._space
     if passive is not None and estimator.passive == "unused":
         raise ModelError(f"method {method!r} makes no use of passive=")
+    if restarts != 1 and method != "vb":
+        raise ModelError(f"method {method!r} has no random start, so it makes no use of restarts=")
     if passive is None and estimator.passive == "needed":
         passive = "graph"
     if tol is not None and not (isinstance(tol, Real) and tol >= 0):

@@ -22,7 +22,7 @@ def moves_from_frame(
     frame: pd.DataFrame, source: str, target: str, group: str | None, count: str | None
 ) -> pd.DataFrame:
     columns = {"source": column(frame, source), "target": column(frame, target)}
-    columns["count"] = _counts(frame, count) if _is_given(frame, count, "count") else 1.0
+    columns["count"] = _counts(frame, count)
     return pd.DataFrame({"group": _groups(frame, group), **columns}, index=frame.index)
 
 
@@ -42,6 +42,7 @@ def moves_from_visits(
 def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
     """List the moves along each path."""
     rows = []
+    by_group: Mapping[Hashable, Paths]
     by_group = paths if isinstance(paths, Mapping) else {DEFAULT_GROUP: paths}
     numbered = enumerate((group, path) for group in by_group for path in by_group[group])
     for trip, (group, path) in numbered:
@@ -49,6 +50,9 @@ def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
             raise DataError(f"group {group!r} needs a list of paths, each a list; found {path!r}")
         rows += [(group, *move, 1.0, trip) for move in pairwise(path)]
     moves = pd.DataFrame(rows, columns=[*MOVE_COLUMNS, "trip"], dtype=object)
+    for state in (*moves.source, *moves.target):
+        if not pd.api.types.is_hashable(state):
+            raise DataError(f"a state must be hashable, such as a tuple; found {state!r}")
     gaps = moves[["source", "target"]].isna().any(axis=1)
     if gaps.any():
         raise DataError(f"a state is missing in path {offenders(moves.trip[gaps].unique())}")
@@ -106,10 +110,10 @@ def _parse_times(text: pd.Series) -> pd.Series:
     return stamps
 
 
-def _is_given(frame: pd.DataFrame, name: str | None, default: str) -> bool:
+def _is_given(frame: pd.DataFrame, name: str, default: str) -> bool:
     """An optional column may be absent only while it goes by its default name."""
     if name != default or name in frame.columns:
-        return name is not None
+        return name != ""
     for other in frame.columns:
         if str(other).strip().lower() == default:
             raise DataError(
@@ -120,11 +124,15 @@ def _is_given(frame: pd.DataFrame, name: str | None, default: str) -> bool:
 
 
 def _groups(frame: pd.DataFrame, name: str | None) -> pd.Series | str:
-    return column(frame, name) if name and _is_given(frame, name, "group") else DEFAULT_GROUP
+    if name is None or not _is_given(frame, name, "group"):
+        return DEFAULT_GROUP
+    return column(frame, name)
 
 
-def _counts(frame: pd.DataFrame, name: str | None) -> pd.Series:
-    counts = pd.to_numeric(column(frame, name or "count"), errors="coerce").astype(float)
+def _counts(frame: pd.DataFrame, name: str | None) -> pd.Series | float:
+    if name is None or not _is_given(frame, name, "count"):
+        return 1.0
+    counts = pd.to_numeric(column(frame, name), errors="coerce").astype(float)
     refuse_rows(~np.isfinite(counts), f"column {name!r} is not a finite number")
     refuse_rows(counts < 0, f"column {name!r} is negative")
     return counts

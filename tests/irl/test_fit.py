@@ -131,3 +131,13 @@ def test_linked_sets_are_the_freedom_left_in_a_difference(seed):
     free = len(graph) - np.linalg.matrix_rank([*contrasts, 0 * unit[0]])
     assert report.linked_sets("a", "b").nunique() == free
     assert "differences between groups" in repr(report)
+
+
+def test_restarts_are_not_ignored_in_silence(world):
+    with pytest.raises(ModelError, match="no random start"):
+        irl.fit(lmdp.sample_moves(world, 5), method="counts", restarts=3)
+
+
+def test_compare_takes_a_single_method(world):
+    log = lmdp.sample_moves(world, 5)
+    assert irl.compare(log, log, methods="uniform").index.tolist() == ["uniform"]

@@ -127,3 +127,15 @@ def test_split_by_a_column():
         log.split(by="week")
     with pytest.raises(DataError, match="one side"):
         log.split(["mon", "tue"], by="day")
+
+
+def test_a_column_may_be_called_zero():
+    by_group = Transitions.from_frame(pd.DataFrame([["g", 1, 2]]), group=0, source=1, target=2)
+    assert counts(by_group) == {("g", 1, 2): 1}
+    by_count = Transitions.from_frame(pd.DataFrame([[7, 1, 2]]), count=0, source=1, target=2)
+    assert counts(by_count) == {("all", 1, 2): 7}
+
+
+def test_a_list_is_not_a_state():
+    with pytest.raises(DataError, match=r"such as a tuple; found \[0, 0\]"):
+        Transitions.from_paths([[[0, 0], [0, 1]]])
