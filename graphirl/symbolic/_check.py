@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from graphirl.symbolic._report import Claim
 
 TOLERANCE = 1e-9
+_LONGEST_FRACTION = 600  # characters of LaTeX, which fill about a line
 
 
 class Mismatch(Exception):
@@ -48,7 +49,7 @@ class Check:
     @cached_property
     def _derived(self) -> tuple[str, np.ndarray]:
         formula, numbers = self.derive()
-        return sp.latex(formula), np.asarray(numbers, dtype=float)
+        return _latex(formula), np.asarray(numbers, dtype=float)
 
     def run(self) -> Claim:
         formula = ""
@@ -60,6 +61,15 @@ class Check:
         except Exception as error:  # Code that crashes fails its claim, and the others still run.
             ok, detail = False, f"{type(error).__name__}: {error}"
         return Claim(self.name, self.statement, ok, " ".join(detail.split()), formula)
+
+
+def _latex(formula: sp.Basic) -> str:
+    """Print a formula. A fraction cannot break over lines, so a long one gets a slash."""
+    if isinstance(formula, sp.Eq):
+        above, below = map(sp.latex, sp.fraction(formula.rhs))
+        if below != "1" and len(above) > _LONGEST_FRACTION:
+            return rf"{sp.latex(formula.lhs)} = \Bigl({above}\Bigr) \Big/ \Bigl({below}\Bigr)"
+    return sp.latex(formula)
 
 
 def _error(computed: ArrayLike, expected: np.ndarray) -> float:

@@ -172,3 +172,10 @@ def test_latex_has_every_formula_and_keeps_text_as_text(monkeypatch):
     assert latex.count("{") == latex.count("}")
     assert r"FAILED: RuntimeError: 50\% of" in latex
     assert r"\input" not in latex
+
+
+def test_long_quotients_can_break_over_lines():
+    formulas = {claim.name: claim.formula for claim in symbolic.verify().claims}
+    for name in ("(22) value mean", "(24) weight mean", "(30) eta"):
+        assert r"\Bigr) \Big/ \Bigl(" in formulas[name]
+    assert r"= \frac" in formulas["(6) optimal policy"]
