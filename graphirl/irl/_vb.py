@@ -1,6 +1,7 @@
 """The paper's Algorithm 1: sweep through the variational updates until the free energy settles.
 
-A run stops when a sweep lowers the free energy by less than `tol` of its size.
+A run stops when a sweep changes the free energy by less than `tol` of its size, and α and β by
+less than 100 `tol` of theirs: they go on drifting well after the free energy looks flat.
 """
 
 from collections.abc import Iterator
@@ -69,15 +70,14 @@ def _random_start(shape: tuple[int, ...], rng: np.random.Generator) -> Gaussian:
 
 
 def _run(task: Task, rng: np.random.Generator) -> Estimate:
-    records, previous, converged = [], np.inf, False
+    records: list[dict[str, float]] = []
+    converged = False
     with task.progress_bar("variational Bayes") as bar:
         for sweep in islice(sweeps(task.choices, task.gamma, task.log_passive, rng), task.max_iter):
             records.append(sweep.record)
             bar.update()
-            free_energy = sweep.record["free_energy"]
-            if converged := abs(previous - free_energy) < task.tol * abs(free_energy):
+            if converged := len(records) > 1 and _is_settled(records[-2], records[-1], task.tol):
                 break
-            previous = free_energy
     return Estimate(
         sweep.values.mean,
         -sweep.weights.mean,
@@ -89,4 +89,11 @@ def _run(task: Task, rng: np.random.Generator) -> Estimate:
             "weight_mean": sweep.weights.mean,
             "weight_std": np.sqrt(sweep.weights.variance),
         },
+    )
+
+
+def _is_settled(before: dict[str, float], after: dict[str, float], tol: float) -> bool:
+    return all(
+        abs(size - before[name]) < abs(size) * (tol if name == "free_energy" else 100 * tol)
+        for name, size in after.items()
     )
