@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from graphirl.errors import GraphIRLError, GraphIRLWarning
 
 if TYPE_CHECKING:
-    from graphirl import io, irl, lmdp, plot, symbolic
+    from graphirl import bn, io, irl, lmdp, motbf, plot, symbolic
     from graphirl.io import load, save
     from graphirl.transitions import Transitions
 
@@ -15,10 +15,12 @@ __all__ = [
     "GraphIRLError",
     "GraphIRLWarning",
     "Transitions",
+    "bn",
     "io",
     "irl",
     "lmdp",
     "load",
+    "motbf",
     "plot",
     "save",
     "symbolic",

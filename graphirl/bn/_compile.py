@@ -1,0 +1,123 @@
+"""Turn every node's distribution into a table: domains first, then split points, then fits."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from graphirl.bn import _budget
+from graphirl.bn._nodes import Node, naming
+from graphirl.bn._pilot import Pilot
+from graphirl.bn._splits import find_demand
+from graphirl.errors import ModelError
+from graphirl.motbf import Basis, Cells, Hats
+from graphirl.motbf._basis import Domain
+from graphirl.motbf._family import Rows
+from graphirl.motbf._heads import find_domain
+from graphirl.motbf._quadrature import refinement
+from graphirl.motbf._tabulate import Request, Tabulated, tabulate_continuous, tabulate_discrete
+
+
+class Compiler:
+    """Holds what is known of the network so far."""
+
+    def __init__(self, nodes: Mapping[Hashable, Node], tol: float, memory_limit: float) -> None:
+        self._nodes, self._tol, self._memory_limit = nodes, tol, memory_limit
+        self._pilot = Pilot()
+        self._domains: dict[Hashable, Domain] = {}
+        self._frames: dict[Hashable, Cells | Hats] = {}
+        self._made: dict[Hashable, Tabulated] = {}  # by recipe
+
+    def tables(self) -> dict[Hashable, Tabulated]:
+        """Return each variable's table and its error, parents first."""
+        watched = self._ancestors_of_waiting_nodes()
+        for variable, node in self._nodes.items():
+            with naming(variable):
+                self._explore(node, variable in watched)
+        self._choose_splits()
+        tables = {}
+        for variable, node in self._nodes.items():
+            with naming(variable):
+                tables[variable] = self._tabulate(node)
+        return tables
+
+    def _ancestors_of_waiting_nodes(self) -> set[Hashable]:
+        found: set[Hashable] = set()
+        for variable, node in reversed(list(self._nodes.items())):
+            if node.needs_splits or variable in found:
+                found.update(node.family.parents)
+        return found
+
+    def _explore(self, node: Node, is_watched: bool) -> None:
+        """Find a node's domain, and its table if that needs no split points."""
+        table = None
+        if not node.needs_splits:
+            table = self._tabulate(node).conditional
+            if isinstance(table.head, Basis):
+                self._domains[node.variable] = table.head.domain
+        else:
+            fewest = dict.fromkeys(node.family.continuous, 1)
+            _budget.check_table_fits(node, fewest, self._memory_limit)
+            if node.states is None:
+                laws = node.family.at(self._pilot.varied(node))
+                self._domains[node.variable] = node.domain or find_domain(
+                    laws, node.basis, self._tol
+                )
+        if is_watched:
+            self._pilot.extend(node, table, self._domains.get(node.variable))
+
+    def _choose_splits(self) -> None:
+        children = defaultdict(list)
+        for node in (node for node in self._nodes.values() if node.needs_splits):
+            for parent in node.family.continuous:
+                children[parent].append(node)
+        if not children:
+            return
+        splits, demands = {}, {}
+        for parent, waiting in children.items():
+            node, domain = self._nodes[parent], self._domains[parent]
+            if node.splits is None:
+                demands[parent] = find_demand(node, waiting, domain, self._pilot, self._tol)
+            else:
+                splits[parent] = _given_splits(node, node.splits, domain)
+        wished = {parent: demand.cells for parent, demand in demands.items()}
+        fixed = {parent: len(points) - 1 for parent, points in splits.items()}
+        cells = _budget.affordable_cells(self._nodes, wished, fixed, self._tol)
+        splits.update({parent: demand.splits(cells[parent]) for parent, demand in demands.items()})
+        for parent, points in splits.items():
+            self._frames[parent] = (Hats if self._nodes[parent].through == "hats" else Cells)(
+                points
+            )
+        for waiting in children.values():
+            for node in waiting:
+                self._check_fits(node)
+
+    def _check_fits(self, node: Node) -> None:
+        cells = {parent: self._frames[parent].size - 1 for parent in node.family.continuous}
+        _budget.check_table_fits(node, cells, self._memory_limit)
+
+    def _tabulate(self, node: Node) -> Tabulated:
+        if node.table is not None:
+            return Tabulated(node.table, 0.0)
+        if node.recipe not in self._made:
+            self._check_fits(node)
+            parents = node.family.parents
+            given = {p: self._frames[p] if s is None else s for p, s in parents.items()}
+            rows: tuple[Rows, Rows] = {}, {}
+            if node.needs_splits:
+                rows = self._pilot.typical(node), self._pilot.varied(node)
+            request = Request(node.family, given, *rows)
+            if node.states is not None:
+                self._made[node.recipe] = tabulate_discrete(request, node.states)
+            else:
+                domain = self._domains.get(node.variable, node.domain)
+                self._made[node.recipe] = tabulate_continuous(
+                    request, domain, node.basis, self._tol, _budget.table_budget(self._tol)
+                )
+        return self._made[node.recipe]
+
+
+def _given_splits(node: Node, splits: np.ndarray, domain: Domain) -> np.ndarray:
+    if node.domain is not None and ((splits < domain[0]) | (splits > domain[1])).any():
+        raise ModelError(f"variable {node.variable!r}: its split points must lie within {domain}")
+    return refinement(*domain, splits)

@@ -1,0 +1,132 @@
+"""The kinds of evidence, checked and put in the engines' terms."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, offenders
+from graphirl.motbf import Basis, Conditional
+from graphirl.motbf._carrier import Window
+from graphirl.motbf._factor import encode
+from graphirl.motbf._potential import check_variables
+from graphirl.states import as_numbers
+
+Findings = Mapping[Hashable, Any] | None
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Evidence that a variable lies from `low` to `high`. Leave an end out to leave it open."""
+
+    low: float = -np.inf
+    high: float = np.inf
+
+    def __post_init__(self) -> None:
+        for end, unbounded in (("low", -np.inf), ("high", np.inf)):
+            if getattr(self, end) is None:
+                object.__setattr__(self, end, unbounded)
+        if not (
+            isinstance(self.low, Real) and isinstance(self.high, Real) and self.low < self.high
+        ):
+            raise DataError(f"an interval needs numbers with low < high, not {self}")
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Uncertain evidence: for each state, the chance of what was seen if that state holds.
+
+    States that are not named have weight zero.
+    """
+
+    weights: Mapping[Hashable, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`points` are encoded values, `weights` are soft evidence, and `forced` were intervened on."""
+
+    points: Mapping[Hashable, Any] = field(default_factory=dict)
+    weights: Mapping[Hashable, Any] = field(default_factory=dict)
+    forced: frozenset[Hashable] = frozenset()
+
+    def impossible(self) -> DataError:
+        seen = [v for v in (*self.points, *self.weights) if v not in self.forced]
+        return DataError(
+            f"the evidence on {offenders(seen)} is impossible: it has probability zero"
+        )
+
+
+def read_evidence(
+    tables: Mapping[Hashable, Conditional], evidence: Findings, do: Findings
+) -> Evidence:
+    evidence, do = _as_dict(evidence, "evidence"), _as_dict(do, "do")
+    check_variables(tables, [*evidence, *do])
+    if both := [variable for variable in do if variable in evidence]:
+        raise DataError(f"{offenders(both)} cannot be both observed and intervened on")
+    points, weights = {}, {}
+    for variable, finding in (evidence | do).items():
+        head = tables[variable].head
+        read = _continuous if isinstance(head, Basis) else _discrete
+        value = read(variable, head, finding)
+        if isinstance(value, int | float):
+            points[variable] = value
+        elif variable in do:
+            raise DataError(f"an intervention sets {variable!r} to one value, not to {finding!r}")
+        else:
+            weights[variable] = value
+    return Evidence(points, weights, frozenset(do))
+
+
+def outside_domain(variable: Hashable, basis: Basis, what: str) -> DataError:
+    low, high = basis.domain
+    return DataError(
+        f"{what} is outside the domain [{low:.6g}, {high:.6g}] of {variable!r}. Widen it with "
+        "domain=(low, high) in its bn.Continuous, or with domains= in bn.fit"
+    )
+
+
+def _as_dict(findings: Findings, name: str) -> dict[Hashable, Any]:
+    if findings is not None and not isinstance(findings, Mapping | pd.Series):
+        raise DataError(f"{name} must map variables to values, not be a {type(findings).__name__}")
+    return {} if findings is None else dict(findings.items())
+
+
+def _continuous(variable: Hashable, basis: Basis, finding: Any) -> float | Window:
+    low, high = basis.domain
+    if isinstance(finding, Interval):
+        if finding.high <= low or finding.low >= high:
+            raise outside_domain(variable, basis, str(finding))
+        return Window(finding.low, finding.high)
+    if not isinstance(finding, Real) or finding != finding:
+        raise DataError(
+            f"{variable!r} is continuous, so it takes a number or a bn.Interval, not {finding!r}"
+        )
+    if not low <= float(finding) <= high:
+        raise outside_domain(variable, basis, str(finding))
+    return float(finding)
+
+
+def _discrete(variable: Hashable, states: Any, finding: Any) -> int | np.ndarray:
+    if isinstance(finding, Interval):
+        numbers = as_numbers(states.tolist())
+        if np.isnan(numbers).any():
+            raise DataError(f"the states of {variable!r} are not numbers; give a set of states")
+        return ((numbers >= finding.low) & (numbers <= finding.high)).astype(float)
+    if isinstance(finding, Likelihood):
+        by_state = dict(finding.weights.items())
+    elif isinstance(finding, Mapping | pd.Series):
+        raise DataError(f"wrap the weights for {variable!r} in bn.Likelihood")
+    elif isinstance(finding, Hashable) and finding in (labels := states.tolist()):
+        return labels.index(finding)
+    elif isinstance(finding, set | frozenset | list | np.ndarray):
+        by_state = dict.fromkeys(finding, 1.0)
+    else:
+        return int(encode(variable, states, [finding])[0])
+    weights = as_numbers(list(by_state.values()))
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise DataError(f"the evidence on {variable!r} needs weights of zero or more, not all zero")
+    return np.bincount(encode(variable, states, list(by_state)), weights, len(states))

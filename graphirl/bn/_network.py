@@ -1,0 +1,237 @@
+"""The network as users see it: labels in, labelled answers out."""
+
+import warnings
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from graphirl.bn import _joint, _sampling, _weighting
+from graphirl.bn._compile import Compiler
+from graphirl.bn._distributions import Continuous, Discrete, check_through
+from graphirl.bn._engine import Engine, Plan
+from graphirl.bn._evidence import Findings, read_evidence
+from graphirl.bn._nodes import read_nodes
+from graphirl.bn._orders import Order, check_order
+from graphirl.errors import GraphIRLWarning, ModelError, check_whole, counted, offenders
+from graphirl.motbf import Basis, Conditional, Potential
+from graphirl.motbf._build import DEFAULT_TOL, check_tol
+from graphirl.motbf._heads import BasisChoice, check_basis
+from graphirl.motbf._potential import MEMORY_LIMIT, check_variables, labelled
+from graphirl.states import label_index
+
+_POOR_FIT = 0.05  # total variation
+
+
+class HybridNetwork:
+    """A Bayesian network of discrete and continuous variables, with any arcs between them.
+
+    Each distribution is approximated once, by a MoTBF; inference in that approximation is exact.
+
+    Parameters
+    ----------
+    graph
+        A DiGraph whose nodes each have a `Discrete` or a `Continuous` as their "distribution".
+    basis
+        "spline", "mop", "mte", or a subclass of `motbf.Basis`.
+    tol
+        The total-variation error to aim for at each node. Nodes with several continuous parents
+        may miss it to stay affordable; `errors` has what was reached.
+    through
+        How continuous parents act: "hats" interpolate between split points, and "cells" are
+        constant between them.
+    order
+        The elimination order: a list of all variables, or pgmpy's "MinFill", "MinNeighbors",
+        "MinWeight" or "WeightedMinFill". By default the cheapest of several.
+    memory_limit
+        In bytes. A table or a query that would need more is refused before it starts.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> graph = nx.DiGraph([("season", "temp")])
+    >>> graph.nodes["season"]["distribution"] = Discrete(["winter", "summer"], [0.5, 0.5])
+    >>> graph.nodes["temp"]["distribution"] = Continuous(
+    ...     lambda p: stats.norm({"winter": 3, "summer": 22}[p["season"]], 5)
+    ... )
+    >>> HybridNetwork(graph).query("season", {"temp": 10}).round(2).to_dict()
+    {'winter': 0.87, 'summer': 0.13}
+    """
+
+    def __init__(
+        self,
+        graph: nx.DiGraph,
+        *,
+        basis: BasisChoice = "spline",
+        tol: float = DEFAULT_TOL,
+        through: str = "hats",
+        order: Order = None,
+        memory_limit: float = MEMORY_LIMIT,
+    ) -> None:
+        check_basis(basis)
+        check_tol(tol)
+        check_through(through)
+        if not isinstance(memory_limit, Real) or not memory_limit > 0:
+            raise ModelError(f"memory_limit must be a number of bytes, not {memory_limit!r}")
+        nodes = read_nodes(graph, basis, through)
+        check_order(order, list(nodes))
+        fits = Compiler(nodes, tol, memory_limit).tables()
+        tables = {variable: fit.conditional for variable, fit in fits.items()}
+        self._engine = Engine(
+            tables, order if order is None or isinstance(order, str) else list(order), memory_limit
+        )
+        self._errors = {variable: fits[variable].error for variable in graph}
+        self._graph = nx.DiGraph(graph)
+        for variable, table in tables.items():
+            self._graph.nodes[variable]["distribution"] = distribution_of(table)
+        if poor := [v for v, error in self._errors.items() if error > max(_POOR_FIT, tol)]:
+            warnings.warn(
+                f"the approximation of {offenders(poor)} is coarse: up to "
+                f"{max(self._errors.values()):.2g} in total variation. See net.errors",
+                GraphIRLWarning,
+                stacklevel=2,
+            )
+
+    @property
+    def variables(self) -> tuple[Hashable, ...]:
+        """The variables, in the graph's order."""
+        return tuple(self._graph)
+
+    @property
+    def errors(self) -> pd.Series:
+        """The total-variation distance between each variable's table and what it was given.
+
+        It is the worst over discrete parents' states or, with a continuous parent, the average
+        over the parents' values. A table that was given as such has none.
+        """
+        return pd.Series(self._errors.values(), label_index(self._errors, "variable"), name="error")
+
+    @property
+    def potential(self) -> Potential:
+        """The joint distribution as a factorised potential."""
+        return self._engine.potential
+
+    def conditional(self, variable: Hashable) -> Conditional:
+        """Return a variable's table, which holds its states or basis and its parents' splits."""
+        check_variables(self._engine.tables, [variable])
+        return self._engine.tables[variable]
+
+    def summary(self) -> pd.DataFrame:
+        """Tabulate each variable's kind, range, parents, table size and error."""
+        rows = [_describe(self.conditional(variable)) for variable in self.variables]
+        return pd.DataFrame(rows, self.errors.index).assign(error=self.errors.to_numpy())
+
+    def query(self, variable: Any, evidence: Findings = None, *, do: Findings = None) -> Any:
+        """Return a posterior, by variable elimination over the nodes that bear on it.
+
+        Parameters
+        ----------
+        variable
+            One variable, or a list of a few for their joint posterior.
+        evidence
+            For each observed variable: its value, an `Interval`, a set of states, or a
+            `Likelihood`.
+        do
+            Values that are set by intervention, which cuts a variable off from its parents.
+
+        Returns
+        -------
+        motbf.Density for a continuous variable, and a Series of probabilities for discrete ones.
+        For a list with a continuous variable, a JointPosterior.
+        """
+        found = read_evidence(self._engine.tables, evidence, do)
+        targets = self._targets(variable)
+        if targets != [variable]:
+            return _joint.joint(self._engine, found, targets)
+        return _joint.marginal(self._engine, found, variable)
+
+    def marginals(self, evidence: Findings = None, *, do: Findings = None) -> dict[Hashable, Any]:
+        """Return the posterior of every variable that is not fixed, in one propagation."""
+        tables = self._engine.tables
+        found = read_evidence(tables, evidence, do)
+        outcome = self._engine.run(self._engine.propagation(found), found)
+        if not outcome.result[0] > 0:
+            raise found.impossible()
+        posteriors = outcome.marginals
+        return {
+            v: labelled(v, tables[v].head, posteriors[v]) for v in self._graph if v in posteriors
+        }
+
+    def log_evidence(self, evidence: Findings = None, *, do: Findings = None) -> float:
+        """Return the log of the probability, or density, of the evidence; −inf if impossible."""
+        return float(self._engine.log_evidence(read_evidence(self._engine.tables, evidence, do))[0])
+
+    def plan(self, variable: Any = None, evidence: Findings = None, *, do: Findings = None) -> Plan:
+        """Say what `query` would do and cost, or with no variable what `marginals` would."""
+        engine = self._engine
+        found = read_evidence(engine.tables, evidence, do)
+        if variable is None:
+            return engine.describe(engine.propagation(found))
+        targets = [target for target in self._targets(variable) if target not in found.points]
+        is_table = len(targets) > 1 and not any(
+            isinstance(engine.tables[v].head, Basis) for v in targets
+        )
+        wanted, keep = ([], targets) if is_table else (targets, [])
+        return engine.describe(engine.elimination(found, wanted, keep, local=True))
+
+    def sample(
+        self, n: int, evidence: Findings = None, *, do: Findings = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """Draw independent rows from the network, or exactly from its posterior."""
+        tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
+        values = _sampling.draw(
+            self._engine, read_evidence(tables, evidence, do), check_whole("n", n), rng
+        )
+        return _sampling.decoded(tables, {variable: values[variable] for variable in self._graph})
+
+    def likelihood_weighting(
+        self, evidence: Findings = None, *, do: Findings = None, n: int = 100_000, seed: int = 0
+    ) -> _weighting.WeightedSamples:
+        """Estimate the posterior from `n` weighted draws, where exact inference costs too much."""
+        tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
+        found = read_evidence(tables, evidence, do)
+        return _weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
+
+    def to_networkx(self) -> nx.DiGraph:
+        """Return the graph, with each distribution as the table that inference uses."""
+        return self._graph.copy()
+
+    def _targets(self, variable: Any) -> list[Hashable]:
+        is_several = isinstance(variable, list) or (
+            isinstance(variable, tuple) and variable not in self._graph
+        )
+        targets = list(variable) if is_several else [variable]
+        check_variables(self._engine.tables, targets)
+        return targets
+
+    def __repr__(self) -> str:
+        continuous = sum(isinstance(table.head, Basis) for table in self._engine.tables.values())
+        kinds = f"{len(self._graph) - continuous} discrete and {continuous} continuous variables"
+        return f"<HybridNetwork: {kinds}, {counted(self._graph.number_of_edges(), 'arc')}>"
+
+
+def distribution_of(table: Conditional) -> Continuous | Discrete:
+    return (
+        Continuous(table) if isinstance(table.head, Basis) else Discrete(table.head.tolist(), table)
+    )
+
+
+def _describe(table: Conditional) -> dict[str, Any]:
+    head = table.head
+    return {
+        "kind": "continuous" if isinstance(head, Basis) else "discrete",
+        "range": "[{:.6g}, {:.6g}]".format(*head.domain)
+        if isinstance(head, Basis)
+        else offenders(head),
+        "basis": f"{type(head).__name__} of {head.size}" if isinstance(head, Basis) else "",
+        "parents": ", ".join(
+            f"{parent} ({frame.size} {type(frame).__name__.lower()})"
+            if isinstance(frame, Basis)
+            else str(parent)
+            for parent, frame in table.given.items()
+        ),
+        "coefficients": table.coefficients.size,
+    }

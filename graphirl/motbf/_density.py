@@ -1,0 +1,193 @@
+"""A univariate MoTBF density, with the methods of a frozen scipy.stats distribution."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphirl.errors import DataError, ModelError, check_whole
+from graphirl.motbf._basis import Basis, Domain
+from graphirl.motbf._local import ParentBasis, Spline
+from graphirl.motbf._piecewise import Piecewise
+from graphirl.motbf._quadrature import gauss_nodes, subdivide
+
+_ROUNDING = 1e-9  # of the peak: how far below zero a density may dip and still count as one
+
+
+class Density:
+    """The density Σ a_s ψ_s(x), scaled to integrate to one.
+
+    It has the methods of a frozen `scipy.stats` distribution. Queries return one, and so do
+    `motbf.approximate` and `motbf.from_coefficients`.
+
+    Parameters
+    ----------
+    basis
+        The functions ψ.
+    coefficients
+        One number for each function. Their sum may not be negative anywhere.
+
+    Examples
+    --------
+    >>> ramp = Density(Spline([0, 2], degree=1), [0, 1])
+    >>> print(f"{ramp.pdf(1):.2f} {ramp.cdf(1):.2f} {ramp.mean():.2f}")
+    0.50 0.25 1.33
+    """
+
+    def __init__(self, basis: Basis, coefficients: ArrayLike) -> None:
+        numbers = np.array(coefficients, dtype=float)
+        if numbers.shape != (basis.size,):
+            raise ModelError(f"{basis!r} needs {basis.size} coefficients, not {numbers.shape}")
+        self._hold(basis, normalised_rows(basis, numbers[None], lambda _: "")[0])
+
+    @classmethod
+    def _trusted(cls, basis: Basis, coefficients: np.ndarray) -> Self:
+        density = cls.__new__(cls)
+        density._hold(basis, coefficients)
+        return density
+
+    def _hold(self, basis: Basis, coefficients: np.ndarray) -> None:
+        coefficients.flags.writeable = False
+        self._basis, self._coefficients = basis, coefficients
+
+    @property
+    def basis(self) -> Basis:
+        """The functions ψ."""
+        return self._basis
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The normalised coefficients."""
+        return self._coefficients
+
+    @cached_property
+    def _pieces(self) -> Piecewise:
+        return Piecewise(self.basis.breaks, self.basis._at_nodes(self.coefficients[None]))
+
+    def support(self) -> Domain:
+        """Return the ends of the domain."""
+        return self.basis.domain
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """Return the density at x."""
+        return _pointwise(self._pieces.pdf, x)
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """Return the log of the density at x."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.pdf(x))
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """Return the probability of at most x."""
+        return _pointwise(self._pieces.cdf, x)
+
+    def sf(self, x: ArrayLike) -> Any:
+        """Return the probability of more than x."""
+        return _pointwise(self._pieces.sf, x)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """Return the quantile at a level from 0 to 1."""
+        return _pointwise(self._pieces.ppf, check_levels(q))
+
+    def isf(self, q: ArrayLike) -> Any:
+        """Return the value that is exceeded with probability q."""
+        return self.ppf(1 - check_levels(q))
+
+    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
+        """Return the central interval that holds this much probability."""
+        level = check_levels(confidence)
+        return self.ppf((1 - level) / 2), self.ppf((1 + level) / 2)
+
+    def median(self) -> float:
+        """Return the median."""
+        return float(self.ppf(0.5))
+
+    def mean(self) -> float:
+        """Return the mean."""
+        return float(self._pieces.mean()[0])
+
+    def var(self) -> float:
+        """Return the variance."""
+        return max(float(self._pieces.moment(2, self.mean())[0]), 0.0)
+
+    def std(self) -> float:
+        """Return the standard deviation."""
+        return self.var() ** 0.5
+
+    def moment(self, order: int) -> float:
+        """Return E[x^order]."""
+        return float(self._pieces.moment(check_whole("order", order, least=0))[0])
+
+    def expect(self, func: Callable[[np.ndarray], ArrayLike]) -> float:
+        """Return E[func(x)] by quadrature, for a function that takes an array."""
+        breaks = subdivide(self.basis.breaks, 1 + 512 // len(self.basis.breaks))
+        nodes, weights = (array.ravel() for array in gauss_nodes(breaks, 8))
+        return float(np.sum(weights * self.pdf(nodes) * func(nodes)))
+
+    def entropy(self) -> float:
+        """Return the differential entropy, in nats."""
+        return self.expect(lambda x: -np.log(np.maximum(self.pdf(x), 1e-300)))
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        """Draw samples. `random_state` is a seed or a NumPy generator."""
+        return self.ppf(np.random.default_rng(random_state).random(size))
+
+    def to_sympy(self, symbol: Any = "x") -> Any:
+        """Return the density as a sympy expression in a symbol, or in a new one of this name."""
+        import sympy
+
+        x = symbol if isinstance(symbol, sympy.Symbol) else sympy.Symbol(str(symbol))
+        low, high = self.support()
+        inside = self.basis.expression(self.coefficients, x)
+        branches = inside.args if isinstance(inside, sympy.Piecewise) else [(inside, True)]
+        last = branches[-1][0], x <= high
+        return sympy.Piecewise((0, x < low), *branches[:-1], last, (0, True), evaluate=False)
+
+    def __repr__(self) -> str:
+        low, high = self.support()
+        moments = f"mean {self.mean():.6g}, std {self.std():.4g}"
+        return f"<Density: {moments}, on [{low:.6g}, {high:.6g}]>"
+
+
+def normalised_rows(basis: Basis, rows: np.ndarray, where: Callable[[int], str]) -> np.ndarray:
+    """Scale each row of coefficients to a density; `where` words a row's place for a message."""
+    if isinstance(basis, ParentBasis):
+        raise ModelError("Cells and Hats are for parents; use Spline(splits, degree=0 or 1)")
+    if not (is_finite := np.isfinite(rows).all(axis=1)).all():
+        raise ModelError(f"the density{where(int(is_finite.argmin()))} is not finite")
+    suspects = np.flatnonzero((rows < 0).any(axis=1) | (not isinstance(basis, Spline)))
+    if len(suspects):
+        grid = basis._fine_edges(8)
+        functions = basis(grid)
+        for block in np.array_split(suspects, 1 + len(suspects) // 2000):
+            heights = rows[block] @ functions.T
+            dips = np.argwhere(heights < -_ROUNDING * np.abs(heights).max(axis=1, keepdims=True))
+            if len(dips):
+                row = dips[0, 0]
+                raise ModelError(
+                    f"the density{where(block[row])} is negative: {heights[row].min():.3g} at "
+                    f"{grid[heights[row].argmin()]:.6g}"
+                )
+    totals = rows @ basis._areas
+    if not (totals > 0).all():
+        raise ModelError(f"the density{where(int(totals.argmin()))} is zero everywhere")
+    return divided(rows, totals)
+
+
+def divided(rows: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Divide by the totals, except where that would only churn the last digits."""
+    return rows / np.where(np.abs(totals - 1) < 1e-12, 1.0, totals)[:, None]
+
+
+def check_levels(levels: ArrayLike) -> np.ndarray:
+    numbers = np.asarray(levels, dtype=float)
+    if not ((numbers >= 0) & (numbers <= 1)).all():
+        raise DataError(f"a probability must lie between 0 and 1, not {levels!r}")
+    return numbers
+
+
+def _pointwise(function: Callable[[np.ndarray], np.ndarray], x: ArrayLike) -> Any:
+    points = np.asarray(x, dtype=float)
+    return function(points.ravel()).reshape(points.shape)[()]

@@ -1,0 +1,98 @@
+"""One array of coefficients with named axes: the unit that potentials are made of."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, ModelError, offenders
+from graphirl.motbf._basis import Basis
+from graphirl.states import as_numbers, label_index, unknown_labels
+
+# What an axis runs over: the states of a discrete variable, or the basis of a continuous one.
+Frame: TypeAlias = pd.Index | Basis
+# Observed values: a state's number or a real number, either alone or in an array with one per row.
+Points: TypeAlias = Mapping[Hashable, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The function Σ array[row, s₁, s₂, …] ψ_s₁(x₁) ψ_s₂(x₂) …; a discrete axis just selects.
+
+    The first axis runs over rows of evidence, and has length one until there are several.
+    """
+
+    array: np.ndarray
+    variables: tuple[Hashable, ...]
+    frames: tuple[Frame, ...]
+
+    def restrict(self, points: Points) -> "Factor":
+        """Fix the observed variables, whose axes go."""
+        fixed = [axis for axis, variable in enumerate(self.variables) if variable in points]
+        if not fixed:
+            return self
+        free = [axis for axis in range(len(self.variables)) if axis not in fixed]
+        observed = [points[self.variables[axis]] for axis in fixed]
+        array = self.array.transpose(0, *(axis + 1 for axis in fixed + free))
+        if all(type(value) is int for value in observed):
+            array = array[:, *observed]
+        else:
+            array = _gather(array, [self.frames[axis] for axis in fixed], observed)
+        variables = tuple(self.variables[axis] for axis in free)
+        return Factor(array, variables, tuple(self.frames[axis] for axis in free))
+
+
+def _gather(array: np.ndarray, frames: list[Frame], observed: list[Any]) -> np.ndarray:
+    """Contract the leading axes with the few functions that are non-zero at each row's values."""
+    positions, weights = [np.arange(len(array))[:, None]], np.ones((1, 1))
+    for frame, values in zip(frames, observed, strict=True):
+        if isinstance(frame, Basis):
+            first, heights = frame._local(np.atleast_1d(values))
+        else:
+            first, heights = np.atleast_1d(values), np.ones((1, 1))
+        # Each row's terms so far, times this variable's, laid out flat.
+        n_terms, width = weights.shape[1], heights.shape[1]
+        positions = [p if p.shape[1] == 1 else np.repeat(p, width, axis=1) for p in positions]
+        positions.append(first[:, None] + (np.tile(np.arange(width), n_terms) if width > 1 else 0))
+        weights = (weights[:, :, None] * heights[:, None, :]).reshape(-1, n_terms * width)
+    return np.einsum("rt...,rt->r...", array[tuple(positions)], weights)
+
+
+def frame_size(frame: Frame) -> int:
+    return frame.size if isinstance(frame, Basis) else len(frame)
+
+
+def read_frame(variable: Hashable, frame: Basis | Iterable[Hashable]) -> Frame:
+    """Take a basis as it is, and check a list of states."""
+    if isinstance(frame, Basis):
+        return frame
+    owner = "" if variable is None else f" of {variable!r}"
+    if isinstance(frame, str | set | frozenset) or not isinstance(frame, Iterable):
+        raise ModelError(f"the states{owner} must be a list, not {frame!r}")
+    states = label_index(frame)
+    if not len(states) or states.hasnans:
+        raise ModelError(f"the states{owner} must be at least one label, none of them None or NaN")
+    if states.has_duplicates:
+        raise ModelError(f"the states{owner} repeat {offenders(states[states.duplicated()])}")
+    return states
+
+
+def encode(variable: Hashable, frame: Frame, values: Any) -> np.ndarray:
+    """Turn a user's value, or an array of them, into state numbers or floats of the same shape."""
+    is_many = isinstance(values, list | np.ndarray | pd.Series | pd.Index)
+    shape = values.shape if isinstance(values, np.ndarray) else (-1,) if is_many else ()
+    flat = values.ravel() if isinstance(values, np.ndarray) else values if is_many else [values]
+    if isinstance(frame, Basis):
+        numbers = as_numbers(list(flat))
+        if np.isnan(numbers).any():
+            wrong = [value for value, x in zip(flat, numbers, strict=True) if np.isnan(x)]
+            raise DataError(f"{variable!r} is continuous and needs numbers, not {offenders(wrong)}")
+        return numbers.reshape(shape)
+    labels = label_index(flat)
+    numbers = frame.get_indexer(labels)
+    if (numbers < 0).any():
+        unknown = unknown_labels(frame, labels[numbers < 0].unique(), "state")
+        raise DataError(f"{variable!r} was given {unknown}")
+    return numbers.reshape(shape)

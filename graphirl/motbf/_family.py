@@ -1,0 +1,168 @@
+"""Call a user's distribution, or function of the parents, for many rows of parent values."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import ModelError, offenders
+from graphirl.motbf._conditional import describe_parents
+
+# An array for each parent, all of one length: state numbers or real values.
+Rows = Mapping[Hashable, np.ndarray]
+
+_OLD_AND_NEW_NAMES = {"cdf": "cdf", "sf": "ccdf", "ppf": "icdf"}  # scipy.stats has two interfaces
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A distribution that may depend on parents. `parents` holds their states, or None."""
+
+    source: Any
+    parents: Mapping[Hashable, pd.Index | None]
+
+    @property
+    def continuous(self) -> list[Hashable]:
+        return [parent for parent, states in self.parents.items() if states is None]
+
+    def at(self, rows: Rows) -> "Laws":
+        """The continuous distributions at these rows."""
+        return Laws(self, rows, list(self._answers(rows)))
+
+    def probabilities(self, rows: Rows, states: pd.Index) -> np.ndarray:
+        """The discrete distributions at these rows, as (row, state)."""
+        table = np.empty((n_rows(rows), len(states)))
+        for members, answer in self._answers(rows):
+            try:
+                entries = _by_state(answer, states)
+                for column, entry in zip(table.T, entries, strict=True):
+                    column[members] = np.asarray(entry, dtype=float).ravel()
+            except (TypeError, ValueError, KeyError) as error:
+                raise ModelError(
+                    f"expected one probability for each of the states {offenders(states)}"
+                    f"{self.describe(rows, members[0])}"
+                ) from error
+        return table
+
+    def configurations(self, rows: Rows) -> list[np.ndarray]:
+        """Group the rows' numbers by the states of their discrete parents."""
+        codes = [rows[parent] for parent, states in self.parents.items() if states is not None]
+        if not codes:
+            return [np.arange(n_rows(rows))]
+        order = np.lexsort(codes[::-1])
+        changes = np.diff(np.array(codes)[:, order], axis=1).any(axis=0)
+        return np.split(order, np.flatnonzero(changes) + 1)
+
+    def describe(self, rows: Rows, row: int) -> str:
+        return describe_parents(
+            {p: rows[p][row] if s is None else s[rows[p][row]] for p, s in self.parents.items()}
+        )
+
+    def _answers(self, rows: Rows) -> Iterator[tuple[np.ndarray, Any]]:
+        is_function = callable(self.source) and not hasattr(self.source, "cdf")
+        if not is_function:
+            yield np.arange(n_rows(rows)), self.source
+            return
+        labels = {
+            p: None if states is None else states.tolist() for p, states in self.parents.items()
+        }
+        for members in self.configurations(rows):
+            parents = {
+                parent: rows[parent][members, None]
+                if states is None
+                else states[rows[parent][members[0]]]
+                for parent, states in labels.items()
+            }
+            try:
+                answer = self.source(parents)
+            except Exception as error:
+                raise ModelError(self._complaint(error, rows, members[0])) from error
+            yield members, answer
+
+    def _complaint(self, error: Exception, rows: Rows, row: int) -> str:
+        message = f"its function raised {error!r}{self.describe(rows, row)}"
+        if isinstance(error, KeyError):
+            return f"{message}. Its parents in the graph are ({offenders(list(self.parents))})"
+        if self.continuous:
+            return f"{message}. Continuous parents arrive as arrays: use np.where in place of if"
+        return message
+
+
+@dataclass(frozen=True, eq=False)
+class Laws:
+    """Continuous distributions by row, held as one scipy.stats object for each group of rows."""
+
+    family: Family
+    rows: Rows
+    groups: list[tuple[np.ndarray, Any]]
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """(row, level), for a list of levels or for a (row, 1) array of each row's own."""
+        return self._tabulate("ppf", levels)
+
+    def draw(self, levels: np.ndarray, domain: tuple[float, float]) -> np.ndarray:
+        """Each row's quantile at its own level, once the law is cut off at the domain."""
+        low, high = self._tabulate("cdf", np.array(domain)).T
+        return np.clip(self.quantiles((low + levels * (high - low))[:, None])[:, 0], *domain)
+
+    def supports(self) -> np.ndarray:
+        """The (row, 2) ends of the supports."""
+        ends = np.tile([-np.inf, np.inf], (n_rows(self.rows), 1))
+        for members, law in self.groups:
+            for end, column in zip(law.support() if hasattr(law, "support") else (), ends.T):  # noqa: B905
+                column[members] = np.ravel(end)
+        return ends
+
+    def masses(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (row, cell) masses, normalised to the edges' range, and the mass that it held."""
+        below = self._tabulate("cdf", edges)
+        masses = np.where(
+            below[:, :-1] < 0.5, np.diff(below), -np.diff(self._tabulate("sf", edges))
+        )
+        inside = np.maximum(masses, 0.0, out=masses).sum(axis=1)
+        # A law wholly out of range sits at the nearer end.
+        lost = np.flatnonzero(inside < 1e-280)
+        masses[lost, np.where(below[lost, 0] > 0.5, 0, -1)] = 1.0
+        return masses / masses.sum(axis=1, keepdims=True), inside
+
+    def _tabulate(self, name: str, arguments: np.ndarray) -> np.ndarray:
+        table = np.empty((n_rows(self.rows), arguments.shape[-1]))
+        with np.errstate(all="ignore"):
+            for members, law in self.groups:
+                method = self._method(law, name, members[0])
+                table[members] = method(arguments[members] if arguments.ndim == 2 else arguments)
+        if (invalid := np.isnan(table).any(axis=1)).any():
+            advice = " If a parent cannot take that value, give it a domain=."
+            raise ModelError(
+                f"its distribution has zero variance or invalid parameters"
+                f"{self.family.describe(self.rows, int(invalid.argmax()))}."
+                f"{advice if self.family.continuous else ''}"
+            )
+        return table
+
+    def _method(self, law: Any, name: str, row: int) -> Callable[[np.ndarray], np.ndarray]:
+        method = getattr(law, name, None) or getattr(law, _OLD_AND_NEW_NAMES[name], None)
+        if method is None or not hasattr(law, "pdf"):
+            raise ModelError(
+                "expected a continuous scipy.stats distribution"
+                f"{self.family.describe(self.rows, row)}, with pdf, cdf, sf and ppf; got {law!r}"
+            )
+        return method
+
+
+def n_rows(rows: Rows) -> int:
+    return len(next(iter(rows.values()))) if rows else 1
+
+
+def take(rows: Rows, chosen: np.ndarray | slice) -> Rows:
+    return {parent: values[chosen] for parent, values in rows.items()}
+
+
+def _by_state(answer: Any, states: pd.Index) -> Any:
+    if isinstance(answer, Mapping | pd.Series):
+        if len(answer) != len(states):
+            raise KeyError
+        return [answer[state] for state in states]
+    return answer.pmf(np.asarray(states)[:, None, None]) if hasattr(answer, "pmf") else answer

@@ -1,0 +1,165 @@
+"""A binary join tree over arrays with numbered axes.
+
+Going up the tree is variable elimination: each axis is summed as soon as the last two arrays that
+have it meet. Coming down again completes Shenoy-Shafer propagation (Shenoy 1997): each leaf gets
+its *context*, the product of all other leaves summed onto its own axes. Nothing is divided, and a
+clique's full table is never built.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from functools import reduce
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from opt_einsum import paths
+
+from graphirl.motbf._steps import Pair, Product, Scope
+
+_MANY = 8  # arrays over the same axes, past which they are multiplied as logarithms
+_SMALL = 20_000  # entries, below which the order of multiplication does not matter
+
+
+class Propagation(NamedTuple):
+    """The result over the kept axes, the log of its scale by row, and the wanted contexts."""
+
+    result: np.ndarray
+    log_scale: Any
+    contexts: dict[int, np.ndarray]
+
+
+class JoinTree:
+    """Plans the contraction. Nodes are numbered leaves first, then one for each step.
+
+    Parameters
+    ----------
+    scopes
+        The axes of each leaf. An axis that is not kept must be on at least two leaves.
+    bundles
+        Leaves that enter together: a factor first, then the leaves that translate its axes.
+    sizes
+        The length of each axis.
+    order
+        The axes to eliminate. Those inside a bundle need not be listed.
+    keep
+        The axes of the result.
+    """
+
+    def __init__(
+        self,
+        scopes: Sequence[Scope],
+        bundles: Sequence[Sequence[int]],
+        sizes: Sequence[int],
+        order: Sequence[int],
+        keep: Scope,
+    ) -> None:
+        self._scopes, self._sizes, self._n_leaves = list(scopes), sizes, len(scopes)
+        self._holders = Counter([*keep, *(axis for scope in scopes for axis in scope)])
+        self._steps: list[Pair | Product] = []
+        self.operations = 0
+
+        turn = {axis: position for position, axis in enumerate(order) if axis not in keep}
+        buckets: list[list[int]] = [[] for _ in range(len(order) + 1)]
+
+        def place(nodes: list[int]) -> None:
+            turns = (turn[axis] for node in nodes for axis in self._scopes[node] if axis in turn)
+            buckets[min(turns, default=-1)] += nodes
+
+        for bundle in bundles:
+            place(self._absorb_small(bundle))
+        for bucket in buckets[:-1]:
+            if bucket:
+                place([self._merge(bucket)])
+        self._root = self._merge(buckets[-1])
+        self._result_axes = (0, *(self._scopes[self._root].index(axis) + 1 for axis in keep))
+        self._parents = {
+            node: self._n_leaves + n for n, step in enumerate(self._steps) for node in step.inputs
+        }
+
+    def entries(self, wanted: Collection[int]) -> int:
+        """An upper estimate of the numbers held at once, for each row of evidence."""
+        sizes = [self._size(node) for node in range(len(self._scopes))]
+        above = self._above(wanted)
+        taped = sum(sizes[node] for node, parent in self._parents.items() if parent in above)
+        return taped + 4 * max(sizes)
+
+    def run(self, leaves: Sequence[np.ndarray], wanted: Collection[int] = ()) -> Propagation:
+        """Send messages up, and back down as far as the wanted leaves."""
+        above = self._above(wanted)
+        messages, memos, log_scale = dict(enumerate(leaves)), {}, 0.0
+        for node, step in enumerate(self._steps, self._n_leaves):
+            messages[node], log_step, memo = step.up(*map(messages.pop, step.inputs))
+            log_scale = log_scale + log_step
+            if node in above:
+                memos[node] = memo
+        result = messages[self._root]
+        contexts = {self._root: np.ones_like(result)}
+        while memos:
+            node, memo = memos.popitem()
+            step = self._steps[node - self._n_leaves]
+            is_wanted = [child in above for child in step.inputs]
+            found = step.down(contexts.pop(node), memo, is_wanted)
+            contexts.update(zip(step.inputs, found, strict=True))
+        return Propagation(result.transpose(self._result_axes), log_scale, contexts)
+
+    def _above(self, leaves: Collection[int]) -> set[int]:
+        """These leaves and every node between them and the root."""
+        found: set[int] = set()
+        for node in leaves:
+            while node not in found:
+                found.add(node)
+                node = self._parents.get(node, node)
+        return found
+
+    def _size(self, *nodes: int) -> int:
+        return prod(self._sizes[axis] for axis in {a for n in nodes for a in self._scopes[n]})
+
+    def _add(self, step: Pair | Product) -> int:
+        for node in step.inputs:
+            self._holders.subtract(self._scopes[node])
+        self._holders.update(step.scope)
+        self.operations += self._size(*step.inputs) * (len(step.inputs) - 1)
+        self._steps.append(step)
+        self._scopes.append(step.scope)
+        return len(self._scopes) - 1
+
+    def _pair(self, first: int, second: int) -> int:
+        a, b = self._scopes[first], self._scopes[second]
+        summed = [axis for axis in a if axis in b and self._holders[axis] == 2]
+        return self._add(Pair((first, second), a, b, summed))
+
+    def _absorb_small(self, bundle: Sequence[int]) -> list[int]:
+        """Translate a factor's axes at once wherever that leaves it small."""
+        factor, waiting = bundle[0], []
+        for leaf in bundle[1:]:
+            own, *translated = (self._sizes[axis] for axis in self._scopes[leaf])
+            if prod(translated) <= own or self._size(factor, leaf) <= _SMALL * own:
+                factor = self._pair(factor, leaf)
+            else:
+                waiting.append(leaf)
+        return [factor, *waiting]
+
+    def _merge(self, nodes: list[int]) -> int:
+        """Contract all the arrays of one bucket."""
+        alike = defaultdict(list)
+        for node in nodes:
+            alike[frozenset(self._scopes[node])].append(node)
+        for group in alike.values():
+            if len(group) > _MANY:  # one stays out, because only a pair can sum
+                group[1:] = [self._add(Product(group[1:], [self._scopes[n] for n in group[1:]]))]
+        nodes = sorted((reduce(self._pair, group) for group in alike.values()), key=self._size)
+        if len(nodes) > 2 and self._size(*nodes) > _SMALL:
+            return self._merge_cheaply(nodes)
+        return reduce(self._pair, nodes)
+
+    def _merge_cheaply(self, nodes: list[int]) -> int:
+        inputs: list[Any] = [frozenset(self._scopes[node]) for node in nodes]
+        inside = Counter(axis for scope in inputs for axis in scope)
+        output: Any = frozenset(axis for axis, n in inside.items() if self._holders[axis] > n)
+        sizes: Any = {axis: self._sizes[axis] for axis in inside}
+        search = paths.dynamic_programming if len(nodes) <= 12 else paths.greedy
+        for positions in search(inputs, output, sizes):
+            chosen = [nodes.pop(position) for position in sorted(positions, reverse=True)]
+            nodes.append(reduce(self._pair, chosen))
+        return reduce(self._pair, nodes)
