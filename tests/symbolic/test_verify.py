@@ -9,13 +9,14 @@ from graphirl import Transitions, irl, lmdp, symbolic
 from graphirl.irl import _vb_kernels as kernels
 from graphirl.lmdp import _twins
 from graphirl.lmdp._bellman import Bellman
-from graphirl.symbolic import _printed, _vb_checks
+from graphirl.symbolic import _forward_checks, _printed, _vb_checks
 
 NUDGE = 1 + 1e-6
 
 
 def failures():
-    return {claim.name for claim in symbolic.verify().claims if not claim.ok}
+    checks = (*_forward_checks.CHECKS, *_vb_checks.CHECKS)
+    return {check.name for check in checks if not check.run().ok}
 
 
 def numbers(names):
@@ -55,6 +56,7 @@ def test_every_claim_holds_and_has_a_line():
     assert report.ok, str(report)
     names = [claim.name for claim in report.claims]
     assert numbers(name for name in names if name[0] == "(") >= {6, 7, 11, 14, 17, *range(22, 31)}
+    assert {"MTE table for cells", "marginalisation"} <= set(names)
     assert len(set(names)) == len(names) == len(str(report).splitlines())
     with pytest.raises(dataclasses.FrozenInstanceError):
         report.claims[0].ok = False
