@@ -5,6 +5,7 @@ from graphirl.bn._engine import Plan
 from graphirl.bn._evidence import Interval, Likelihood
 from graphirl.bn._joint import JointPosterior
 from graphirl.bn._network import HybridNetwork
+from graphirl.bn._pgmpy import from_pgmpy
 from graphirl.bn._weighting import WeightedSamples
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "Likelihood",
     "Plan",
     "WeightedSamples",
+    "from_pgmpy",
 ]
