@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from graphirl import __version__
-from graphirl.errors import FileError, offenders
+from graphirl.errors import FileError
 from graphirl.io._files import PathLike, cause, replacing
 from graphirl.io._movement import MOVEMENT_KINDS, MOVEMENT_PARTS
+from graphirl.io._networks import NETWORK_KINDS, NETWORK_PARTS
 from graphirl.io._values import decode, encode
 
 _FORMAT_VERSION = 1
 
 # What `save` takes, and what else may be found inside it. A new family of models brings a module
 # with its own two tables. Tags are part of the file format, and a subclass stands above its base.
-_KINDS = {**MOVEMENT_KINDS}
-_CODECS = {**_KINDS, **MOVEMENT_PARTS}
+_KINDS = {**MOVEMENT_KINDS, **NETWORK_KINDS}
+_CODECS = {**_KINDS, **MOVEMENT_PARTS, **NETWORK_PARTS}
 
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -37,20 +38,20 @@ _DAMAGE = (
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a log, a solution or a fit to one file, with its graph and all its attributes.
+    """Write a log or a model to one file, with its graph and all its attributes.
 
     An older file at `path` stays whole until the new one is complete.
 
     Parameters
     ----------
-    model : Transitions, lmdp.Solution or irl.Fit
+    model : Transitions, Solution, Fit, HybridNetwork, Density or Conditional
     path : path
         Used as it is; the customary suffix is ``.graphirl``.
 
     Raises
     ------
     FileError
-        If the file cannot be written, or a label or attribute has a type with no stored form.
+        If the file cannot be written, or a label, attribute or basis has no stored form.
 
     Examples
     --------
@@ -64,7 +65,7 @@ def save(model: Any, path: PathLike) -> None:
     """
     kind = next((tag for tag, codec in _KINDS.items() if isinstance(model, codec.type)), None)
     if kind is None:
-        known = offenders([codec.type.__name__ for codec in _KINDS.values()])
+        known = ", ".join(repr(codec.type.__name__) for codec in _KINDS.values())
         raise FileError(f"cannot save a {type(model).__name__}; save takes one of {known}")
     arrays: list[np.ndarray] = []
     contents = encode(model, arrays, _CODECS)
@@ -83,7 +84,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Transitions, lmdp.Solution or irl.Fit
+    Transitions, Solution, Fit, HybridNetwork, Density or Conditional
 
     Raises
     ------
