@@ -1,4 +1,4 @@
-"""Pictures of solved and fitted models.
+"""Pictures of solved and fitted models, and of Bayesian networks.
 
 Every function returns a matplotlib figure made through pyplot: save it with ``savefig``, show it
 with ``plt.show()`` and free it with ``plt.close``. None changes matplotlib's settings.
@@ -10,5 +10,16 @@ keeps neighbours close, the same one every time.
 
 from graphirl.plot._charts import comparison, convergence
 from graphirl.plot._maps import costs, passive, policy, values
+from graphirl.plot._network import network
+from graphirl.plot._posteriors import posteriors
 
-__all__ = ["comparison", "convergence", "costs", "passive", "policy", "values"]
+__all__ = [
+    "comparison",
+    "convergence",
+    "costs",
+    "network",
+    "passive",
+    "policy",
+    "posteriors",
+    "values",
+]

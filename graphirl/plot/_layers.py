@@ -1,0 +1,81 @@
+"""Lay a directed acyclic graph out in layers, with few crossings (Sugiyama's method)."""
+
+from collections.abc import Hashable, Mapping
+from itertools import pairwise
+from statistics import fmean
+
+import networkx as nx
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+Arc = tuple[Hashable, Hashable]
+
+_SWEEPS = 12
+_STARTS = 12
+_WORK = 1500  # stops × starts; a large graph gets fewer starts
+
+
+def layered(
+    graph: nx.DiGraph, widths: Mapping[Hashable, float], gap: float
+) -> tuple[dict[Hashable, np.ndarray], dict[Arc, np.ndarray]]:
+    """Return each node's (x, layer), and each arc's route as (stop, 2) through every layer."""
+    depth = _depths(graph)
+    number = {node: n for n, node in enumerate(graph)}
+    layer_of, room = [depth[node] for node in graph], [widths[node] + gap for node in graph]
+    stops, routes = nx.DiGraph(), {}
+    stops.add_nodes_from(number.values())
+    for parent, child in graph.edges:
+        between = range(depth[parent] + 1, depth[child])
+        route = [number[parent], *range(len(room), len(room) + len(between)), number[child]]
+        layer_of += between
+        room += [gap] * len(between)
+        nx.add_path(stops, route)
+        routes[parent, child] = route
+    rows = _untangled(stops, np.array(layer_of))
+    places = np.column_stack([_spread(stops, rows, np.array(room)), layer_of])
+    return {v: places[n] for v, n in number.items()}, {a: places[r] for a, r in routes.items()}
+
+
+def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
+    depth = {v: n for n, layer in enumerate(nx.topological_generations(graph)) for v in layer}
+    for node in reversed(list(depth)):  # move down wherever that lengthens the arcs no further
+        if graph.out_degree(node) >= max(graph.in_degree(node), 1):
+            depth[node] = min(depth[child] for child in graph[node]) - 1
+    return depth
+
+
+def _untangled(stops: nx.DiGraph, layer_of: np.ndarray) -> list[list[int]]:
+    """Sort each layer by its neighbours' mean rank, down and up in turn; keep the best found."""
+    rng, rank = np.random.default_rng(0), [0.0] * len(layer_of)
+    rows = [np.flatnonzero(layer_of == layer).tolist() for layer in np.unique(layer_of)]
+    found = []
+    for _ in range(min(1 + _WORK // len(layer_of), _STARTS)):
+        for sweep in range(_SWEEPS):
+            side = stops.succ if sweep % 2 else stops.pred
+            for row in rows[:: -1 if sweep % 2 else 1]:
+                row.sort(key=lambda s: fmean([rank[n] for n in side[s]] or [rank[s]]))
+                for place, stop in enumerate(row):
+                    rank[stop] = (place + 0.5) / len(row)
+            found.append((_crossings(stops, rows, rank), [row.copy() for row in rows]))
+        rank = rng.random(len(rank)).tolist()
+    return min(found)[1]
+
+
+def _crossings(stops: nx.DiGraph, rows: list[list[int]], rank: list[float]) -> int:
+    total = 0
+    for row, _ in pairwise(rows):
+        ends = np.array([end for stop in row for end in sorted(rank[n] for n in stops[stop])])
+        total += sum(int((ends[:n] > end).sum()) for n, end in enumerate(ends))
+    return total
+
+
+def _spread(stops: nx.DiGraph, rows: list[list[int]], room: np.ndarray) -> np.ndarray:
+    """Bring each stop as near its neighbours as the order and the widths in its layer allow."""
+    x, packed = np.zeros(len(room)), np.zeros(len(room))
+    for row in rows:
+        packed[row] = np.cumsum(room[row]) - room[row] / 2 - room[row].sum() / 2
+    neighbours = [list(nx.all_neighbors(stops, stop)) or [stop] for stop in range(len(room))]
+    for row in (rows + rows[::-1]) * _SWEEPS:
+        wished = np.array([x[neighbours[stop]].mean() for stop in row])
+        x[row] = isotonic_regression(wished - packed[row]).x + packed[row]
+    return x

@@ -1,0 +1,150 @@
+"""What evidence changes: each variable's prior against its posterior."""
+
+import math
+import textwrap
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from graphirl.bn import HybridNetwork
+from graphirl.bn._evidence import Findings
+from graphirl.errors import DataError, LimitError, ModelError
+from graphirl.motbf import Density
+from graphirl.plot._figure import ACCENT, FAINT, INK, MUTED, figure_of, literal, shorten
+from graphirl.plot._network import chosen_variables, describe
+
+_MOST_PANELS = 24
+_MOST_LABELS = 10  # of states, in one panel
+_TAIL = 0.002
+
+
+def posteriors(
+    net: HybridNetwork,
+    evidence: Findings = None,
+    variables: Iterable[Hashable] | None = None,
+    *,
+    do: Findings = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw each variable's posterior over its prior, in at most 24 panels.
+
+    Densities are drawn from their 0.2% to their 99.8% quantile.
+
+    Parameters
+    ----------
+    net : HybridNetwork
+    evidence, do : mapping, optional
+        As in `HybridNetwork.query`. The prior has neither; without them it is drawn alone.
+    variables : list, optional
+        By default all that are not fixed. If those are more than 24, the figure shows the ones
+        that change most in total variation, and says so.
+    ax : Axes, optional
+        Where to draw a single variable. By default a new figure.
+
+    Returns
+    -------
+    Figure
+    """
+    chosen = chosen_variables(net, variables)
+    if variables is None:
+        after, before = net.marginals(evidence, do=do), net.marginals()
+    elif len(chosen) > _MOST_PANELS:
+        raise LimitError(f"a figure takes {_MOST_PANELS} variables, not {len(chosen):,}")
+    else:
+        after = {variable: net.query(variable, evidence, do=do) for variable in chosen}
+        before = {variable: net.query(variable) for variable in chosen}
+    if not after:
+        raise DataError("every variable is fixed, so there is no posterior to draw")
+    if ax is not None and len(after) > 1:
+        raise ModelError("ax holds one variable; choose it with variables=")
+    given = _conditions(evidence, do)
+    shown, note = list(after), ""
+    if len(shown) > _MOST_PANELS:
+        if given:
+            shown.sort(key=lambda variable: -_distance(before[variable], after[variable]))
+        shown = shown[:_MOST_PANELS]
+        which = f"{_MOST_PANELS} that change most" if given else f"first {_MOST_PANELS}"
+        note = f"\nOf {len(after):,} variables, the {which}"
+
+    axes = [ax] if ax is not None else _grid(len(shown))
+    for panel, variable in zip(axes, shown, strict=True):
+        draw = _draw_densities if isinstance(before[variable], Density) else _draw_bars
+        draw(panel, before[variable], after[variable] if given else None)
+        panel.set_title(shorten(variable), fontsize="medium", color=INK, **literal())
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize="small")
+    figure = figure_of(axes[0])
+    if ax is not None:
+        ax.legend(frameon=False)
+        return figure
+    width = int(figure.get_figwidth() * 10)
+    title = textwrap.fill(f"Given {given}" if given else "No evidence", width, max_lines=3)
+    figure.suptitle(title + note, fontsize="medium", **literal())
+    key = axes[0].get_legend_handles_labels()
+    figure.legend(*key, loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def _conditions(evidence: Findings, do: Findings) -> str:
+    return ", ".join(
+        form.format(f"{shorten(variable)} {describe(finding)}")
+        for form, findings in (("do({})", do), ("{}", evidence))
+        if findings is not None
+        for variable, finding in findings.items()
+    )
+
+
+def _grid(count: int) -> list[Axes]:
+    rows = math.ceil(count / (3 if count <= 9 else 4))
+    columns = math.ceil(count / rows)
+    figure = plt.figure(figsize=(max(3.4 * columns, 5.4), 2.2 * rows + 0.9), layout="constrained")
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def _points(*densities: Density) -> np.ndarray:
+    """Even steps, and each density's quantiles, so that no narrow peak is missed."""
+    levels = np.linspace(_TAIL, 1 - _TAIL, 300)
+    quantiles = np.concatenate([density.ppf(levels) for density in densities])
+    return np.union1d(quantiles, np.linspace(quantiles.min(), quantiles.max(), 400))
+
+
+def _distance(prior: Any, posterior: Any) -> float:
+    if not isinstance(prior, Density):
+        return float(np.abs(prior.to_numpy() - posterior.to_numpy()).sum() / 2)
+    x = _points(prior, posterior)
+    return float(np.abs(np.diff(prior.cdf(x) - posterior.cdf(x), prepend=0, append=0)).sum() / 2)
+
+
+def _draw_densities(ax: Axes, prior: Density, posterior: Density | None) -> None:
+    x = _points(prior) if posterior is None else _points(prior, posterior)
+    ax.fill_between(x, prior.pdf(x), facecolor=FAINT, edgecolor=MUTED, lw=0.5, label="prior")
+    if posterior is not None:
+        ax.plot(x, posterior.pdf(x), color=ACCENT, linewidth=1.8, label="posterior")
+    ax.set_ylim(bottom=0)
+    ax.set_ylabel("density", fontsize="small", color=MUTED)
+    ax.locator_params(nbins=5)
+
+
+def _draw_bars(ax: Axes, prior: pd.Series, posterior: pd.Series | None) -> None:
+    rows, step = np.arange(len(prior)), math.ceil(len(prior) / _MOST_LABELS)
+    ax.barh(rows, prior.to_numpy(), 0.8, color=FAINT, label="prior")
+    if posterior is not None:
+        ax.barh(rows, posterior.to_numpy(), 0.4, color=ACCENT, label="posterior")
+    if step == 1:
+        beside: dict[str, Any] = {
+            "va": "center",
+            "size": "small",
+            "transform": ax.get_yaxis_transform(),
+        }
+        for row, chance in enumerate(prior if posterior is None else posterior):
+            text = f"{chance:.1e}" if 0 < chance < 0.001 else f"{chance:.3f}"
+            ax.text(1.02, row, text, color=MUTED if posterior is None else ACCENT, **beside)
+        ax.set_xlim(0, 1)
+    ax.set_yticks(rows[::step], [shorten(state) for state in prior.index[::step]], **literal())
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_xlabel("probability", fontsize="small", color=MUTED)
