@@ -6,6 +6,7 @@ then by target, so the edges that leave one state are adjacent.
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -56,6 +57,10 @@ def unknown_labels(known: pd.Index, unknown: pd.Index, kind: str) -> str:
     twins = known[known.map(str) == str(unknown[0])]
     if len(twins):
         return f"{message}. There is a {kind} {plain(twins[0])!r}: give the labels one type"
+    if close := get_close_matches(
+        str(unknown[0]), [k for k in known[:1000] if isinstance(k, str)], 1, 0.75
+    ):
+        return f"{message}. Did you mean {close[0]!r}?"
     return f"{message}. The {kind}s are {offenders(known)}"
 
 

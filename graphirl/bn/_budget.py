@@ -12,14 +12,14 @@ from graphirl.motbf._circuit import Layout
 from graphirl.motbf._order import cliques, min_fill_order
 
 _TYPICAL_HEAD = 40  # functions
-_FEWEST_CELLS = 6
-_WORK = 4e8  # entries in all cliques together, at the default tolerance
+_FEWEST_CELLS = 5
+_WORK = 3e8  # entries in all cliques together, at the default tolerance
 _LARGE_CLIQUE = 5e6
 
 
 def table_budget(tol: float) -> float:
     """The number of coefficients that one variable's table should stay within."""
-    return float(np.clip(1e3 / tol, 2e5, 2e7))
+    return float(np.clip(2e3 / tol, 2e5, 2e7))
 
 
 def affordable_cells(
@@ -29,12 +29,13 @@ def affordable_cells(
     tol: float,
 ) -> dict[Hashable, int]:
     """Cut the `wished` numbers of cells down to the budgets. `fixed` ones stay as they are."""
-    cells = {**fixed, **wished}
+    most = int(np.clip(256 * (1e-3 / tol) ** 0.5, 32, 1024))
+    cells = {**fixed, **{variable: min(wish, most) for variable, wish in wished.items()}}
 
     def shrink(variables: list[Hashable]) -> bool:
         free = [v for v in variables if v in wished and cells[v] > _FEWEST_CELLS]
         if free:  # the one that keeps most of its wish gives way, so that all stay in proportion
-            chosen = max(free, key=lambda v: cells[v] / wished[v] ** 0.7)
+            chosen = max(free, key=lambda v: cells[v] / wished[v])
             cells[chosen] -= 1 + cells[chosen] // 20
         return bool(free)
 
@@ -55,7 +56,7 @@ def affordable_cells(
         return cells.get(node.variable, 1) * (FEWEST_POINTS_PER_CELL if needs_nodes else 1)
 
     order = min_fill_order(scopes, [size(number) for number in range(len(nodes))])
-    work = _WORK * table_budget(tol) / 1e6
+    work = _WORK * table_budget(tol) / 2e6
     large = [c for c in cliques(scopes, order) if prod(map(size, c)) > work / len(nodes)]
     while large and sum(loads := [prod(map(size, clique)) for clique in large]) > work:
         heaviest = loads.index(max(loads))

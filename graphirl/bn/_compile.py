@@ -12,7 +12,7 @@ from graphirl.bn._splits import find_demand
 from graphirl.errors import ModelError
 from graphirl.motbf import Basis, Cells, Hats
 from graphirl.motbf._basis import Domain
-from graphirl.motbf._family import Rows
+from graphirl.motbf._family import Rows, take
 from graphirl.motbf._heads import find_domain
 from graphirl.motbf._quadrature import refinement
 from graphirl.motbf._tabulate import Request, Tabulated, tabulate_continuous, tabulate_discrete
@@ -59,12 +59,24 @@ class Compiler:
             fewest = dict.fromkeys(node.family.continuous, 1)
             _budget.check_table_fits(node, fewest, self._memory_limit)
             if node.states is None:
-                laws = node.family.at(self._pilot.varied(node))
-                self._domains[node.variable] = node.domain or find_domain(
-                    laws, node.basis, self._tol
-                )
+                self._domains[node.variable] = self._find_domain(node)
         if is_watched:
             self._pilot.extend(node, table, self._domains.get(node.variable))
+
+    def _find_domain(self, node: Node) -> Domain:
+        rows = self._pilot.varied(node)
+        low, high = find_domain(node.family.at(rows), node.domain, node.basis, self._tol)
+        parent, *others = node.family.continuous
+        if others or node.domain or node.basis != "spline":
+            return low, high
+        # Follow a lone parent to its ends, so that a noisy reading has room for all it may read.
+        ends = np.array(self._domains[parent]) @ [[1 - 1e-9, 1e-9], [1e-9, 1 - 1e-9]]
+        at_ends = {**take(rows, slice(200)), parent: np.tile(ends, 100)}
+        medians = node.family.at(at_ends).quantiles(np.array([0.5]))
+        reach = 2 * (high - low)
+        return float(np.clip(medians.min(), low - reach, low)), float(
+            np.clip(medians.max(), high, high + reach)
+        )
 
     def _choose_splits(self) -> None:
         children = defaultdict(list)

@@ -38,8 +38,8 @@ class Continuous:
         A `scipy.stats` distribution, or a function that returns one for a mapping of parent values
         as `Discrete` describes. A `motbf.Density` or `motbf.Conditional` is used exactly as it is.
     domain
-        The range to model; the density is cut off there and normalised. By default it holds all
-        but the far tails.
+        The range to model; the density is cut off there and normalised. By default, and at an
+        infinite end, it holds all but the far tails.
     splits
         The split points at which the variable acts on its children. By default they are chosen.
     basis, through
@@ -55,7 +55,7 @@ class Continuous:
 
     def __post_init__(self) -> None:
         if self.domain is not None:
-            object.__setattr__(self, "domain", check_domain(self.domain))
+            object.__setattr__(self, "domain", check_domain(self.domain, may_be_open=True))
         if self.basis is not None:
             check_basis(self.basis)
         if self.through is not None:

@@ -38,8 +38,8 @@ class HybridNetwork:
     basis
         "spline", "mop", "mte", or a subclass of `motbf.Basis`.
     tol
-        The total-variation error to aim for at each node. Nodes with several continuous parents
-        may miss it to stay affordable; `errors` has what was reached.
+        The total-variation error to aim for at each node. Nodes with continuous parents may
+        miss it, above all to stay affordable; `errors` has what was reached.
     through
         How continuous parents act: "hats" interpolate between split points, and "cells" are
         constant between them.
@@ -80,11 +80,11 @@ class HybridNetwork:
         check_order(order, list(nodes))
         fits = Compiler(nodes, tol, memory_limit).tables()
         tables = {variable: fit.conditional for variable, fit in fits.items()}
-        self._engine = Engine(
+        self._engine: Engine = Engine(
             tables, order if order is None or isinstance(order, str) else list(order), memory_limit
         )
-        self._errors = {variable: fits[variable].error for variable in graph}
-        self._graph = nx.DiGraph(graph)
+        self._errors: dict[Hashable, float] = {variable: fits[variable].error for variable in graph}
+        self._graph: nx.DiGraph = nx.DiGraph(graph)
         for variable, table in tables.items():
             self._graph.nodes[variable]["distribution"] = distribution_of(table)
         if poor := [v for v, error in self._errors.items() if error > max(_POOR_FIT, tol)]:

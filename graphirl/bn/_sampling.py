@@ -54,6 +54,6 @@ def decoded(
     tables: Mapping[Hashable, Conditional], values: Mapping[Hashable, np.ndarray]
 ) -> pd.DataFrame:
     """Tabulate encoded values in the user's labels."""
-    heads = {variable: tables[variable].head for variable in values}
+    heads: dict[Hashable, Any] = {variable: tables[variable].head for variable in values}
     columns = [x if isinstance(heads[v], Basis) else heads[v][x] for v, x in values.items()]
     return pd.DataFrame(dict(enumerate(columns))).set_axis(label_index(values), axis=1)

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import distance_transform_cdt
 
 from graphirl.bn._nodes import Node, naming
 from graphirl.bn._pilot import Pilot
@@ -42,12 +43,7 @@ class Demand(NamedTuple):
 def find_demand(
     parent: Node, children: Sequence[Node], domain: Domain, pilot: Pilot, tol: float
 ) -> Demand:
-    values = pilot.values[parent.variable]
-    grid = refinement(
-        *domain, np.quantile(values, np.linspace(0, 1, 129)), np.linspace(*domain, 33)
-    )
-    chances = np.histogram(values, grid)[0] + 0.25
-    chances = chances / chances.sum()
+    grid, chances = _survey_grid(pilot.values[parent.variable], domain)
     squares, jumps = np.zeros(len(chances)), []
     copies = Counter(child.recipe for child in children)
     for child in {child.recipe: child for child in children}.values():
@@ -56,15 +52,28 @@ def find_demand(
         weight = copies[child.recipe] * (1.0 if child.states is None else _DISCRETE_WEIGHT)
         squares += weight * np.minimum(moves, _LARGEST_MOVE) ** 2
         jumps += found
-    need = np.cbrt(chances * squares)
-    scale = need.sum() ** 1.5
+    scale = np.cbrt(chances * squares).sum() ** 1.5
+    # A fourth root of p, not the third, since evidence is often what makes a tail likely.
+    need = chances ** (1 / 4) * squares ** (3 / 8)
     cells = scale * ((_HAT_ERROR / tol) ** 0.5 if parent.through == "hats" else _CELL_ERROR / tol)
-    most = np.clip(256 * (1e-3 / tol) ** 0.5, 2 * _FEWEST_CELLS, 1024)
     # A little follows probability alone, for curves that a median does not show.
     share = np.cumsum(np.append(0, need + (0.1 * need.sum() + 1e-9) * chances))
-    return Demand(
-        grid, share / share[-1], np.unique(jumps), int(np.clip(cells, _FEWEST_CELLS, most))
-    )
+    return Demand(grid, share / share[-1], np.unique(jumps), max(int(cells), _FEWEST_CELLS))
+
+
+def _survey_grid(values: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
+    """A fine grid that widens gradually into tails and gaps, and each cell's probability."""
+    grid = refinement(*domain, np.quantile(values, np.linspace(0, 1, 129)))
+    for _ in range(40):
+        widths = np.diff(grid)
+        beside = np.minimum(np.append(np.inf, widths[:-1]), np.append(widths[1:], np.inf))
+        abrupt = np.flatnonzero((widths > 2.5 * beside) & (widths > 1e-9 * np.abs(grid[1:])))
+        if not len(abrupt):
+            break
+        grid = np.union1d(grid, grid[abrupt] + widths[abrupt] / 2)
+    counts = np.histogram(values, grid)[0]
+    chances = counts + 0.1 ** distance_transform_cdt(counts == 0)
+    return grid, chances / chances.sum()
 
 
 class _Probe:
@@ -90,7 +99,7 @@ class _Probe:
         jumps: list[float] = []
         for cell in np.argsort(-excess)[:_JUMPS]:
             if excess[cell] > 1e-3 and (
-                found := self._bracket(*inner[cell : cell + 2], excess[cell])
+                found := self._bracket(inner[cell], inner[cell + 1], excess[cell])
             ):
                 jumps += found
                 smooth[cell] = min(smooth[cell], steady[cell] - excess[cell])

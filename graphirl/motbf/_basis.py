@@ -157,13 +157,13 @@ class Basis(ABC):
         return f"<{type(self).__name__}: {self.size} functions on [{low:.6g}, {high:.6g}]>"
 
 
-def check_domain(domain: Any) -> Domain:
+def check_domain(domain: Any, *, may_be_open: bool = False) -> Domain:
     try:
         low, high = map(float, domain)
     except (TypeError, ValueError):
         low = high = np.nan
-    if not -np.inf < low < high < np.inf:
-        raise ModelError(f"a domain is (low, high), both finite and low < high; not {domain!r}")
+    if not (low < high and (may_be_open or np.isfinite(high - low))):
+        raise ModelError(f"a domain is (low, high) with low < high, not {domain!r}")
     return low, high
 
 

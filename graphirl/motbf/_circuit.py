@@ -149,7 +149,8 @@ class Circuit:
         return self._scopes[self._homes[variable]].index(self.layout.numbers[variable]) + 1
 
     def _leaves(self, factors: Sequence[Factor], weights: Weights) -> tuple[list[np.ndarray], Any]:
-        leaves, observed, log_scale = [], set(), 0.0
+        observed: set[Hashable] = set()
+        leaves, log_scale = [], 0.0
         for planned, factor in zip(self.layout.factors, factors, strict=True):
             array = factor.array
             if factor is not planned:  # observed variables stay as axes of length one

@@ -146,8 +146,9 @@ class Laws:
         method = getattr(law, name, None) or getattr(law, _OLD_AND_NEW_NAMES[name], None)
         if method is None or not hasattr(law, "pdf"):
             raise ModelError(
-                "expected a continuous scipy.stats distribution"
-                f"{self.family.describe(self.rows, row)}, with pdf, cdf, sf and ppf; got {law!r}"
+                f"expected a continuous scipy.stats distribution{self.family.describe(self.rows, row)}, "
+                f"not {type(law).__name__}. For a value that its parents fix, add a little noise: "
+                "stats.norm(value, small)"
             )
         return method
 

@@ -17,6 +17,7 @@ from graphirl.motbf._basis import Basis, Domain
 from graphirl.motbf._quadrature import gauss_nodes, gauss_rule
 
 _LARGEST_EXPONENT = 300  # exp() of twice this still fits a float
+_exact: Any = np.frompyfunc(Fraction, 1, 1)
 
 
 class GlobalBasis(Basis):
@@ -80,8 +81,7 @@ class MOP(GlobalBasis):
 
     def _raw(self, coefficients: np.ndarray, x: np.ndarray) -> np.ndarray:
         # Exact fractions, because powers of years or Unix times cancel beyond any float.
-        exact = np.frompyfunc(Fraction, 1, 1)
-        return np.polynomial.polynomial.polyval(exact(x), exact(coefficients.T)).astype(float)
+        return np.polynomial.polynomial.polyval(_exact(x), _exact(coefficients.T)).astype(float)
 
 
 class MTE(GlobalBasis):
@@ -140,8 +140,8 @@ class MTE(GlobalBasis):
         import sympy
 
         # The same recurrence, in exact arithmetic on the coefficients of e^(kct).
-        exact, middle = np.frompyfunc(Fraction, 1, 1), self.size // 2
-        steps, raw = exact(self._recurrence), exact(np.zeros((self.size, 2 * middle + 1)))
+        middle = self.size // 2
+        steps, raw = _exact(self._recurrence), _exact(np.zeros((self.size, 2 * middle + 1)))
         raw[0, middle] = Fraction(1)
         for s in range(1, self.size):
             raised = np.roll(raw[max(s - 2, 0)], (-1) ** s)
@@ -149,7 +149,7 @@ class MTE(GlobalBasis):
         t = sympy.Rational(self._unit_rate) * self._unit_expression(x)
         terms = (
             sympy.Float(sympy.Rational(a), 20 + self.size) * sympy.exp((k - middle) * t)
-            for k, a in enumerate(exact(coefficients) @ raw)
+            for k, a in enumerate(_exact(coefficients) @ raw)
         )
         return sympy.Add(*terms)
 

@@ -38,10 +38,20 @@ def check_basis(basis: BasisChoice) -> None:
         raise ModelError(f'basis must be "spline", "mop", "mte" or a Basis, not {basis!r}')
 
 
-def find_domain(laws: Laws, basis: BasisChoice, tol: float) -> Domain:
-    """The range that holds all but the far tails, or the support where that ends nearby."""
+def find_domain(laws: Laws, given: Domain | None, basis: BasisChoice, tol: float) -> Domain:
+    """Fill in the ends of a domain that are not given, or are infinite."""
     if isinstance(basis, Basis):
         return basis.domain
+    ends = np.array(given or (-np.inf, np.inf))
+    if np.isinf(ends).any():
+        ends = np.where(np.isinf(ends), _likely_range(laws, basis, tol), ends)
+    if ends[0] >= ends[1]:
+        raise ModelError(f"its distribution lies outside its domain {given}")
+    return float(ends[0]), float(ends[1])
+
+
+def _likely_range(laws: Laws, basis: BasisChoice, tol: float) -> Domain:
+    """The range that holds all but the far tails, or the support where that ends nearby."""
     # Splines spend few knots on a long tail, but it would thin a global basis everywhere.
     tail = _SPLINE_TAIL if basis == "spline" else tol / 100
     quantiles = laws.quantiles(np.array([tail, 0.1, 0.9, 1 - tail]))
@@ -114,7 +124,7 @@ def _seed_knots(laws: Laws, domain: Domain, goal: Goal) -> np.ndarray:
     low, high = domain
     if laws.family.continuous:
         pooled = laws.quantiles(np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99]))
-        ladders = [np.quantile(pooled, ndtr(np.arange(-3, 3.5, 0.5))), np.linspace(low, high, 13)]
+        ladders = [np.quantile(pooled, ndtr(np.arange(-3, 3.5, 0.5))), np.linspace(low, high, 25)]
         jumps = np.array([])
     else:
         ladders = [*laws.quantiles(_SEED_LEVELS), np.linspace(low, high, 5)]

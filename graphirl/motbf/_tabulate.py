@@ -73,9 +73,9 @@ def tabulate_continuous(
     grid, shape = grid_rows(given), tuple(map(frame_size, given.values()))
     sample = _spread_out(request.varied) if family.continuous else grid
     laws = family.at(sample)
-    domain = domain or find_domain(laws, basis, tol)
-    added, largest_added = _added_variance(request, grid, shape)
-    blur = np.sqrt(6 * largest_added[_nearest(given, sample)])
+    domain = find_domain(laws, domain, basis, tol)
+    added, least = _added_variance(request, grid, shape)
+    blur = 2 * np.sqrt(least[_nearest(given, sample)])
     max_size = int(np.clip(max_entries / prod(shape), *HEAD_SIZES))
     head = choose_basis(laws, domain, basis, Goal(tol / 2, max_size, blur))
 
@@ -83,8 +83,7 @@ def tabulate_continuous(
     table, step = np.empty((prod(shape), head.size)), max(_BLOCK_ENTRIES // len(edges), 1)
     for block in (slice(start, start + step) for start in range(0, len(table), step)):
         masses, _ = family.at(take(grid, block)).masses(edges)
-        # Fits narrower than half the distance between them would make the mixture lumpy.
-        spare = binned_moments(edges, masses)[1] - 1.5 * largest_added[block]
+        spare = binned_moments(edges, masses)[1] - least[block]
         table[block] = head._fit(edges, masses, np.clip(spare, 0.0, added[block]))
     conditional = Conditional(head, table.reshape(*shape, -1), given)
     rows = _spread_out(request.typical) if family.continuous else grid
@@ -110,7 +109,7 @@ def _nearest(given: Frames, rows: Rows) -> Any:
 def _added_variance(
     request: Request, grid: Rows, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """By table row, the variance that hats add: in all, and the most that any one parent adds."""
+    """By table row, the variance that hats add, and the least that a fit may be narrowed to."""
     by_parent = [np.zeros(shape)]
     hats = [(n, p, f) for n, (p, f) in enumerate(request.given.items()) if isinstance(f, Hats)]
     if hats:
@@ -122,7 +121,10 @@ def _added_variance(
         added[..., :-1] = squares * from_above
         added[..., 1:] += squares * from_below
         by_parent.append(np.moveaxis(added, -1, axis))
-    return np.sum(by_parent, axis=0).ravel(), np.max(by_parent, axis=0).ravel()
+    # Fits much narrower than the distance between them make the mixture lumpy, though less so
+    # where a second parent fills the gaps that the first leaves.
+    least = np.max(by_parent, axis=0) * (1.5 if len(hats) == 1 else 0.3)
+    return np.sum(by_parent, axis=0).ravel(), least.ravel()
 
 
 def _mixing_shares(hats: Hats, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

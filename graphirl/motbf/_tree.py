@@ -18,6 +18,9 @@ from opt_einsum import paths
 from graphirl.motbf._steps import Pair, Product, Scope
 
 _MANY = 8  # arrays over the same axes, past which they are multiplied as logarithms
+_BULKY, _LONGEST_REDO = 1_000_000, 32  # entries, and steps
+# The best order for up to this many arrays, when writing a number costs as much as 32 products.
+_SEARCHED, _BEST_PATH = 10, paths.DynamicProgramming(minimize="combo-32")
 _SMALL = 20_000  # entries, below which the order of multiplication does not matter
 
 
@@ -54,17 +57,17 @@ class JoinTree:
         order: Sequence[int],
         keep: Scope,
     ) -> None:
-        self._scopes, self._sizes, self._n_leaves = list(scopes), sizes, len(scopes)
+        self._scopes, self._sizes = list(scopes), sizes
         self._holders = Counter([*keep, *(axis for scope in scopes for axis in scope)])
-        self._steps: list[Pair | Product] = []
+        self._steps: dict[int, Pair | Product] = {}
         self.operations = 0
 
         turn = {axis: position for position, axis in enumerate(order) if axis not in keep}
-        buckets: list[list[int]] = [[] for _ in range(len(order) + 1)]
+        buckets: list[list[list[int]]] = [[] for _ in range(len(order) + 1)]
 
         def place(nodes: list[int]) -> None:
             turns = (turn[axis] for node in nodes for axis in self._scopes[node] if axis in turn)
-            buckets[min(turns, default=-1)] += nodes
+            buckets[min(turns, default=-1)].append(nodes)
 
         for bundle in bundles:
             place(self._absorb_small(bundle))
@@ -73,33 +76,55 @@ class JoinTree:
                 place([self._merge(bucket)])
         self._root = self._merge(buckets[-1])
         self._result_axes = (0, *(self._scopes[self._root].index(axis) + 1 for axis in keep))
-        self._parents = {
-            node: self._n_leaves + n for n, step in enumerate(self._steps) for node in step.inputs
-        }
+        self._parents = {child: node for node, step in self._steps.items() for child in step.inputs}
+        # Bulky messages are not kept for the way down, but made again from the smaller ones.
+        self._bulky: set[int] = set()
+        depths = Counter[int]()
+        for node in self._steps:
+            if node != self._root and self._size(node) > _BULKY and depths[node] < _LONGEST_REDO:
+                self._bulky.add(node)
+                parent = self._parents[node]
+                depths[parent] = max(depths[parent], depths[node] + 1)
+        self._redone = self._bulky | {self._parents[node] for node in self._bulky}
 
     def entries(self, wanted: Collection[int]) -> int:
         """An upper estimate of the numbers held at once, for each row of evidence."""
         sizes = [self._size(node) for node in range(len(self._scopes))]
-        above = self._above(wanted)
-        taped = sum(sizes[node] for node, parent in self._parents.items() if parent in above)
-        return taped + 4 * max(sizes)
+        above, kept, rebuilt = self._above(wanted), 0, Counter[int]()
+        for node, parent in sorted(self._parents.items()):
+            if parent in above and node in self._bulky:
+                rebuilt[parent] += sizes[node] + rebuilt[node]
+            elif parent in above:
+                kept += sizes[node]
+        return kept + max(rebuilt.values(), default=0) + 4 * max(sizes)
 
     def run(self, leaves: Sequence[np.ndarray], wanted: Collection[int] = ()) -> Propagation:
         """Send messages up, and back down as far as the wanted leaves."""
-        above = self._above(wanted)
+        above, steps, bulky = self._above(wanted), self._steps, self._bulky
         messages, memos, log_scale = dict(enumerate(leaves)), {}, 0.0
-        for node, step in enumerate(self._steps, self._n_leaves):
-            messages[node], log_step, memo = step.up(*map(messages.pop, step.inputs))
+        for node, step in steps.items():
+            inputs = [messages.pop(child) for child in step.inputs]
+            messages[node], log_step, memo = step.up(*inputs)
             log_scale = log_scale + log_step
-            if node in above:
+            if above and node in self._redone:
+                pairs = zip(step.inputs, inputs, strict=True)
+                messages.update((child, message) for child, message in pairs if child not in bulky)
+            elif node in above:
                 memos[node] = memo
+
+        def redo(node: int) -> np.ndarray:
+            inputs = [redo(c) if c in bulky else messages.pop(c) for c in steps[node].inputs]
+            message, _, memos[node] = steps[node].up(*inputs)
+            return message
+
         result = messages[self._root]
         contexts = {self._root: np.ones_like(result)}
-        while memos:
-            node, memo = memos.popitem()
-            step = self._steps[node - self._n_leaves]
+        for node in sorted(above.intersection(steps), reverse=True):
+            if node not in memos:
+                redo(node)
+            step = steps[node]
             is_wanted = [child in above for child in step.inputs]
-            found = step.down(contexts.pop(node), memo, is_wanted)
+            found = step.down(contexts.pop(node), memos.pop(node), is_wanted)
             contexts.update(zip(step.inputs, found, strict=True))
         return Propagation(result.transpose(self._result_axes), log_scale, contexts)
 
@@ -120,7 +145,7 @@ class JoinTree:
             self._holders.subtract(self._scopes[node])
         self._holders.update(step.scope)
         self.operations += self._size(*step.inputs) * (len(step.inputs) - 1)
-        self._steps.append(step)
+        self._steps[len(self._scopes)] = step
         self._scopes.append(step.scope)
         return len(self._scopes) - 1
 
@@ -140,8 +165,11 @@ class JoinTree:
                 waiting.append(leaf)
         return [factor, *waiting]
 
-    def _merge(self, nodes: list[int]) -> int:
+    def _merge(self, bucket: list[list[int]]) -> int:
         """Contract all the arrays of one bucket."""
+        # Only one factor may put off translating its axes: two would multiply their sizes.
+        *others, last = sorted(bucket, key=lambda bundle: (len(bundle) > 1, self._size(*bundle)))
+        nodes = [*(reduce(self._pair, bundle) for bundle in others), *last]
         alike = defaultdict(list)
         for node in nodes:
             alike[frozenset(self._scopes[node])].append(node)
@@ -150,16 +178,27 @@ class JoinTree:
                 group[1:] = [self._add(Product(group[1:], [self._scopes[n] for n in group[1:]]))]
         nodes = sorted((reduce(self._pair, group) for group in alike.values()), key=self._size)
         if len(nodes) > 2 and self._size(*nodes) > _SMALL:
-            return self._merge_cheaply(nodes)
+            return self._merge_cheaply(self._absorb_subsets(nodes))
         return reduce(self._pair, nodes)
 
+    def _absorb_subsets(self, nodes: list[int]) -> list[int]:
+        """Multiply each array, smallest first, into the next that has all its axes."""
+        for position, node in enumerate(nodes):
+            axes = set(self._scopes[node])
+            for other in range(position + 1, len(nodes)):
+                if axes.issubset(self._scopes[nodes[other]]):
+                    nodes[position], nodes[other] = -1, self._pair(node, nodes[other])
+                    break
+        return [node for node in nodes if node >= 0]
+
     def _merge_cheaply(self, nodes: list[int]) -> int:
-        inputs: list[Any] = [frozenset(self._scopes[node]) for node in nodes]
-        inside = Counter(axis for scope in inputs for axis in scope)
-        output: Any = frozenset(axis for axis, n in inside.items() if self._holders[axis] > n)
-        sizes: Any = {axis: self._sizes[axis] for axis in inside}
-        search = paths.dynamic_programming if len(nodes) <= 12 else paths.greedy
-        for positions in search(inputs, output, sizes):
-            chosen = [nodes.pop(position) for position in sorted(positions, reverse=True)]
-            nodes.append(reduce(self._pair, chosen))
+        if len(nodes) > 2:
+            inputs: list[Any] = [frozenset(self._scopes[node]) for node in nodes]
+            inside = Counter(axis for scope in inputs for axis in scope)
+            output: Any = frozenset(axis for axis, n in inside.items() if self._holders[axis] > n)
+            sizes: Any = {axis: self._sizes[axis] for axis in inside}
+            search = _BEST_PATH if len(nodes) <= _SEARCHED else paths.greedy
+            for positions in search(inputs, output, sizes):
+                chosen = [nodes.pop(position) for position in sorted(positions, reverse=True)]
+                nodes.append(reduce(self._pair, chosen))
         return reduce(self._pair, nodes)

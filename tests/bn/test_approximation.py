@@ -1,0 +1,148 @@
+"""The tables are close to what the modeller wrote."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from graphirl import bn
+from graphirl.errors import GraphIRLWarning
+
+from support.networks import (
+    gaussian_posterior,
+    graph_of,
+    linear_gaussian,
+    random_gaussian_network,
+    ride_graph,
+    waste_graph,
+)
+from support.quadrature import grid
+
+
+@pytest.mark.parametrize("basis", ["spline", "mop", "mte"])
+@pytest.mark.parametrize("through", ["hats", "cells"])
+def test_a_continuous_parent_of_a_discrete_child(basis, through):
+    net = bn.HybridNetwork(ride_graph(), basis=basis, through=through)
+    x, weights = grid(np.linspace(-40, 70, 200))
+    exact = (stats.norm(3, 5).pdf(x) + stats.norm(22, 5).pdf(x)) * expit(x / 5 - 2)
+    found = net.query("temp", {"ride": "yes"}).pdf(x)
+    assert weights @ np.abs(found - exact / (weights @ exact)) / 2 < 3e-3
+    assert 0 < net.errors.max() < 3e-3
+
+
+def test_waste_incinerator(public_data):
+    graph, published = waste_graph(public_data)
+    net = bn.HybridNetwork(graph)
+    for evidence, key in (({}, "prior_mean_sd"), (published["evidence"], "posterior_mean_sd")):
+        found = net.marginals(evidence)
+        for name, moments in published[key].items():
+            assert [found[name].mean(), found[name].std()] == pytest.approx(moments, abs=0.02)
+    assert found["B"]["stable"] == pytest.approx(published["posterior_p"]["B_stable"], abs=0.002)
+
+
+@pytest.mark.parametrize(("size", "width"), [(50, 1), (40, 2), (30, 3)])
+def test_linear_gaussian_networks(size, width):
+    graph, covariance = random_gaussian_network(size, width, seed=width)
+    rng = np.random.default_rng(0)
+    truth = rng.multivariate_normal(np.zeros(size), covariance)
+    evidence = {int(v): truth[v] for v in rng.choice(size, size // 4, replace=False)}
+    means, deviations = gaussian_posterior(covariance, evidence)
+    for v, posterior in bn.HybridNetwork(graph).marginals(evidence).items():
+        assert posterior.mean() == pytest.approx(means[v], abs=0.05 * deviations[v])
+        assert posterior.std() == pytest.approx(deviations[v], rel=0.05)
+
+
+def test_narrow_distant_modes_pass_through_a_child():
+    modes = stats.Mixture(
+        [stats.Normal(mu=0, sigma=0.01), stats.Normal(mu=1000, sigma=0.01)], weights=[0.98, 0.02]
+    )
+    graph = graph_of([("x", "y")], x=bn.Continuous(modes), y=linear_gaussian(0, {"x": 1}, 0.01))
+    net = bn.HybridNetwork(graph)
+    for centre in (0, 1000):
+        posterior = net.query("x", {"y": centre + 0.02})
+        assert posterior.mean() == pytest.approx(centre + 0.01, abs=5e-4)
+        assert posterior.std() == pytest.approx(0.01 / 2**0.5, rel=0.05)
+
+
+def test_a_threshold_is_found():
+    def alarm(p):
+        rings = np.where(p["load"] > 20, 0.9, 0.0)
+        return [1 - rings, rings]
+
+    graph = graph_of(
+        [("load", "alarm")],
+        load=bn.Continuous(stats.gamma(4, scale=2)),
+        alarm=bn.Discrete([False, True], alarm),
+    )
+    net = bn.HybridNetwork(graph)
+    assert net.query("alarm")[True] == pytest.approx(0.9 * stats.gamma(4, scale=2).sf(20), rel=2e-3)
+    assert net.query("alarm", {"load": 20})[True] == 0
+    assert net.query("alarm", {"load": 20.001})[True] == pytest.approx(0.9)
+
+
+def test_a_rare_state_is_modelled_as_well_as_a_common_one():
+    graph = graph_of(
+        [("fault", "heat"), ("heat", "reading")],
+        fault=bn.Discrete(["no", "yes"], [1 - 1e-9, 1e-9]),
+        heat=bn.Continuous(lambda p: stats.norm(20 if p["fault"] == "no" else 300, 4)),
+        reading=linear_gaussian(0, {"heat": 1}, 3),
+    )
+    posterior = bn.HybridNetwork(graph).query("heat", {"reading": 305})
+    assert [posterior.mean(), posterior.std()] == pytest.approx([303.2, 2.4], abs=0.03)
+
+
+def test_a_parent_may_be_a_scale():
+    graph = graph_of(
+        [("rate", "wait")],
+        rate=bn.Continuous(stats.gamma(3)),
+        wait=bn.Continuous(lambda p: stats.expon(scale=1 / p["rate"])),
+    )
+    net = bn.HybridNetwork(graph)
+    for wait in (0.001, 2):
+        posterior = net.query("rate", {"wait": wait})
+        assert posterior.mean() == pytest.approx(4 / (1 + wait), rel=0.01)
+
+
+def test_tol_is_the_one_accuracy_setting():
+    graph = graph_of(
+        [("x", "y")], x=bn.Continuous(stats.norm()), y=linear_gaussian(0, {"x": 1}, 0.5)
+    )
+    coarse, fine = (bn.HybridNetwork(graph, tol=tol) for tol in (1e-2, 1e-4))
+    assert fine.errors["y"] < 2e-4 < coarse.errors["y"] < 2e-2
+
+
+def test_the_reported_error_is_the_real_one():
+    x = bn.Continuous(stats.uniform(0, 4), splits=[1, 2, 3], through="cells")
+    with pytest.warns(GraphIRLWarning, match="'y' is coarse"):
+        net = bn.HybridNetwork(graph_of([("x", "y")], x=x, y=linear_gaussian(0, {"x": 1}, 1)))
+    off_centre = np.linspace(0, 0.5, 1001)
+    assert net.errors["y"] == pytest.approx(
+        (2 * stats.norm.cdf(off_centre / 2) - 1).mean(), rel=0.15
+    )
+    assert net.conditional("y").given["x"].breaks.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_to_networkx_rebuilds_the_same_network():
+    graph = ride_graph()
+    graph.nodes["temp"]["unit"] = "°C"
+    net = bn.HybridNetwork(graph)
+    again = net.to_networkx()
+    assert again.nodes["temp"]["unit"] == "°C"
+    assert bn.HybridNetwork(again).log_evidence({"ride": "yes"}) == net.log_evidence(
+        {"ride": "yes"}
+    )
+    again.nodes["temp"]["distribution"] = bn.Continuous(stats.norm(90, 1))
+    assert bn.HybridNetwork(again).query("ride")["yes"] > 0.999
+
+
+def test_one_end_of_a_domain_may_be_left_open():
+    half = bn.HybridNetwork(graph_of([], x=bn.Continuous(stats.norm(), (0, np.inf)))).query("x")
+    assert half.mean() == pytest.approx(stats.halfnorm.mean(), abs=1e-3)
+
+
+def test_a_reading_has_room_for_all_that_it_may_read():
+    graph = graph_of(
+        [("x", "y")], x=bn.Continuous(stats.gumbel_r()), y=linear_gaussian(0, {"x": 1}, 0.3)
+    )
+    net = bn.HybridNetwork(graph)
+    assert net.query("y").support()[1] >= net.query("x").support()[1] - 1e-6
