@@ -1,7 +1,9 @@
 """The forward problem: linearly solvable MDPs that share their passive dynamics."""
 
 from graphirl.lmdp._behaviour import evaluate, expected_flows, expected_visits
+from graphirl.lmdp._changes import compare_flows
 from graphirl.lmdp._grid import grid_world
+from graphirl.lmdp._paths import group_posterior, most_likely_route, path_log_likelihood, predict
 from graphirl.lmdp._sampling import sample_moves, sample_paths
 from graphirl.lmdp._solution import Score, Solution, solve
 from graphirl.lmdp._twins import shift, two_state_example, zero_cost_twin
@@ -9,10 +11,15 @@ from graphirl.lmdp._twins import shift, two_state_example, zero_cost_twin
 __all__ = [
     "Score",
     "Solution",
+    "compare_flows",
     "evaluate",
     "expected_flows",
     "expected_visits",
     "grid_world",
+    "group_posterior",
+    "most_likely_route",
+    "path_log_likelihood",
+    "predict",
     "sample_moves",
     "sample_paths",
     "shift",

@@ -9,6 +9,7 @@ keeps neighbours close, the same one every time.
 """
 
 from graphirl.plot._charts import comparison, convergence
+from graphirl.plot._flows import flows
 from graphirl.plot._maps import costs, passive, policy, values
 from graphirl.plot._network import network
 from graphirl.plot._posteriors import posteriors
@@ -17,6 +18,7 @@ __all__ = [
     "comparison",
     "convergence",
     "costs",
+    "flows",
     "network",
     "passive",
     "policy",

@@ -20,6 +20,8 @@ from graphirl.plot._scene import Scene, arrange
 
 MAX_PANELS = 16
 
+DrawPanel = Callable[[Axes, Scene, np.ndarray, Normalize], ScalarMappable]
+
 _ONLY_DIFFERENCES = "The data fix only differences between groups, and those up to a constant."
 _PASSIVE_IS_ASSUMED = "The data cannot tell passive dynamics from what all groups want."
 
@@ -67,14 +69,14 @@ def policy(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) 
     A ring stands for staying put. With thousands of states, zoom in or save as PDF to tell the
     arrows apart. The options are those of `values`.
     """
-    _check_model(model)
-    table, notes = _choose_groups(model.policy, group, ax)
+    check_model(model)
+    table, notes = choose_groups(model.policy, group, ax)
     return _draw(model, table, draw_moves, _chance_scale(table), "probability of move", notes, ax)
 
 
 def passive(model: Solution | Fit, *, ax: Axes | None = None) -> Figure:
     """Draw the passive dynamics, which all groups share, with the arrows and rings of `policy`."""
-    _check_model(model)
+    check_model(model)
     table = model.passive.to_frame("passive dynamics")
     notes = [_PASSIVE_IS_ASSUMED] if isinstance(model, Fit) else []
     return _draw(model, table, draw_moves, _chance_scale(table), "probability of move", notes, ax)
@@ -83,8 +85,8 @@ def passive(model: Solution | Fit, *, ax: Axes | None = None) -> Figure:
 def _state_map(
     model: Solution | Fit, field: str, label: str, group: Any, ax: Axes | None
 ) -> Figure:
-    _check_model(model)
-    table, notes = _choose_groups(getattr(model, field), group, ax)
+    check_model(model)
+    table, notes = choose_groups(getattr(model, field), group, ax)
     if isinstance(model, Fit):
         notes.insert(0, _ONLY_DIFFERENCES)
     low, high = table.min(axis=None), table.max(axis=None)
@@ -97,14 +99,14 @@ def _chance_scale(table: pd.DataFrame) -> Normalize:
     return PowerNorm(0.6, 0, np.max(table.to_numpy(), initial=0) or 1)
 
 
-def _check_model(model: object) -> None:
+def check_model(model: object) -> None:
     if not isinstance(model, Solution | Fit):
         raise ModelError(
             f"expected the result of lmdp.solve or irl.fit, not a {type(model).__name__}"
         )
 
 
-def _choose_groups(
+def choose_groups(
     table: pd.DataFrame, group: Any, ax: Axes | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The columns to draw, and a line for the caption if some are left out."""
@@ -137,19 +139,32 @@ def _knows(place: dict[Hashable, int], label: Any) -> bool:
 def _draw(
     model: Solution | Fit,
     table: pd.DataFrame,
-    draw_panel: Callable[[Axes, Scene, np.ndarray, Normalize], ScalarMappable],
+    draw_panel: DrawPanel,
+    scale: Normalize,
+    label: str,
+    notes: list[str],
+    ax: Axes | None,
+) -> Figure:
+    scene = arrange(model.states, model.passive.index, model.positions)
+    return draw_panels(scene, model.states, table, draw_panel, scale, label, notes, ax)
+
+
+def draw_panels(
+    scene: Scene,
+    states: pd.Index,
+    table: pd.DataFrame,
+    draw_panel: DrawPanel,
     scale: Normalize,
     label: str,
     notes: list[str],
     ax: Axes | None,
 ) -> Figure:
     """One panel for each column of the table, one colour bar, and the notes as a caption."""
-    scene = arrange(model.values.index, model.passive.index, model.positions)
     axes = panels(table.shape[1], scene.shape) if ax is None else [ax]
     text = literal()
     for panel, (name, column) in zip(axes, table.items(), strict=True):
         marks = draw_panel(panel, scene, column.to_numpy(dtype=float), scale)
-        name_states(panel, scene, model.values.index)
+        name_states(panel, scene, states)
         panel.set_title(shorten(name), fontsize="medium", **text)
     figure = figure_of(axes[0])
     bar = axes[0].figure.colorbar(marks, ax=axes, label=label, shrink=0.7, aspect=28, pad=0.03)

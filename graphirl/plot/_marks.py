@@ -1,4 +1,4 @@
-"""Draw one panel: a number per state, or a probability per edge. Each layer is one collection."""
+"""Draw one panel: a number per state or per edge. Each layer is one collection."""
 
 from collections.abc import Hashable, Iterable
 
@@ -17,6 +17,10 @@ _STATE_COLOURS = "viridis"
 _MOVE_COLOURS = LinearSegmentedColormap.from_list(
     "moves", colormaps["YlGnBu"](np.linspace(0.25, 1, 32))
 )
+_CHANGE_COLOURS = LinearSegmentedColormap.from_list(
+    "changes", ["#9a3d00", "#e8923a", "#d9d9d9", "#5b9bd5", "#123f78"]
+)
+_FAINTEST_FLOW = 1e-3  # of the largest
 
 
 def draw_states(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -> ScalarMappable:
@@ -81,6 +85,47 @@ def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) ->
     return arrows
 
 
+def draw_flows(ax: Axes, scene: Scene, flows: np.ndarray, scale: Normalize) -> ScalarMappable:
+    """Draw a band for each move and a ring for each stay, as wide as its flow or its change."""
+    share = np.abs(flows) / scale.vmax
+    order = np.argsort(share, kind="stable")
+    order = order[share[order] > _FAINTEST_FLOW]
+    source, target = scene.edges[order].T
+    flow, stays, room = flows[order], source == target, _room(ax, scene)
+    widest = np.clip(room / 4, 4, 9)
+    points = 0.3 + widest * share[order]
+
+    start, way = scene.points[source], scene.points[target] - scene.points[source]
+    width = points * np.ptp(scene.limits[:, 0]) / _page_width(ax, scene)
+    outlines = _bands(start[~stays], way[~stays], width[~stays], scene.aspect)
+    colours = _MOVE_COLOURS if scale.vmin == 0 else _CHANGE_COLOURS
+    bands = PolyCollection(
+        list(outlines), array=flow[~stays], cmap=colours, norm=scale, lw=0, zorder=3
+    )
+    ax.add_collection(bands, autolim=False)
+    x, y = scene.points[source[stays]].T
+    ring = {"facecolors": "none", "edgecolors": bands.to_rgba(flow[stays]).tolist()}
+    ax.scatter(x, y, s=(2 * widest) ** 2, linewidths=0.6 * points[stays], zorder=4, **ring)
+    _draw_backdrop(ax, scene)
+    return bands
+
+
+def mark_closed(ax: Axes, scene: Scene, is_closed: np.ndarray) -> None:
+    """Put a cross on the middle of some edges."""
+    x, y = scene.points[scene.edges[is_closed]].mean(axis=1).T
+    size = np.clip(_room(ax, scene) / 2.5, 8, 12)
+    ax.scatter(x, y, size**2, INK, marker="X", edgecolors="white", linewidths=0.8, zorder=6)
+
+
+def _bands(start: np.ndarray, way: np.ndarray, width: np.ndarray, aspect: float) -> np.ndarray:
+    """Outlines (bands, 4 corners, 2) that lie right of their edges and taper at the target."""
+    step = way @ [1, 1j * aspect]
+    length = np.abs(step)
+    neck = length - np.minimum(1.5 * width, length / 3)
+    corners = np.column_stack([0 * length, -1j * width, neck - 1j * width, length])
+    return _laid_along(corners, start, step, aspect)
+
+
 def _arrows(start: np.ndarray, way: np.ndarray, width: np.ndarray, aspect: float) -> np.ndarray:
     """Outlines (arrows, 7 corners, 2), with the tip as the middle corner. Widths are in x."""
     step = way @ [1, 1j * aspect]  # as a complex number, in which a product is a rotation
@@ -89,7 +134,14 @@ def _arrows(start: np.ndarray, way: np.ndarray, width: np.ndarray, aspect: float
     neck = length - 3.6 * width
     side = [0.5j * width, neck + 0.5j * width, neck + 1.7j * width]
     corners = np.column_stack([*side, length, *np.conj(side[::-1])])
-    corners *= np.exp(1j * np.angle(step))[:, None]
+    return _laid_along(corners, start, step, aspect)
+
+
+def _laid_along(
+    corners: np.ndarray, start: np.ndarray, step: np.ndarray, aspect: float
+) -> np.ndarray:
+    """Turn outlines that point along x to the heading of each step, and move them to its start."""
+    corners = corners * np.exp(1j * np.angle(step))[:, None]
     return start[:, None] + np.stack([corners.real, corners.imag / aspect], axis=-1)
 
 

@@ -1,0 +1,83 @@
+"""Expected traffic on a model's graph, and how a change moves it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from graphirl import lmdp
+from graphirl.lmdp._behaviour import Start
+from graphirl.lmdp._changes import joint_space, open_edges
+from graphirl.plot._maps import check_model, choose_groups, draw_panels
+from graphirl.plot._marks import draw_flows, mark_closed
+from graphirl.plot._scene import Scene, arrange
+from graphirl.states import StateSpace
+
+_ROUNDING = 1e-9  # a change this small, relative to the largest flow, is not drawn
+
+
+def flows(
+    model: lmdp.Solution,
+    start: Start = None,
+    *,
+    steps: int | None = None,
+    baseline: lmdp.Solution | None = None,
+    group: Any = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw each group's expected moves as bands, wider and darker where more pass.
+
+    A band lies on the right of its edge and tapers towards the target. A ring stands for staying
+    put. Flows below a thousandth of the largest are left out.
+
+    Parameters
+    ----------
+    model : Solution or Fit
+    start, steps
+        As in `lmdp.expected_visits`.
+    baseline : Solution or Fit, optional
+        Draw the change from this model instead: gains in blue, losses in orange, and a cross on
+        each edge that has been closed.
+    group, ax
+        As in `values`.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> before = lmdp.solve(lmdp.grid_world(5))
+    >>> graph = before.to_networkx()
+    >>> graph.remove_edge((2, 2), (2, 3))
+    >>> plt.close(flows(lmdp.solve(graph), (2, 0), steps=8, baseline=before))
+    """
+    check_model(model)
+    before = model if baseline is None else baseline
+    space = joint_space(before, model)
+    both = lmdp.compare_flows(before, model, start, steps=steps)
+    table, notes = choose_groups(both["after" if baseline is None else "change"], group, ax)
+    table = table.where(table.abs() > _ROUNDING * np.max(both.to_numpy(), initial=0), 0.0)
+    largest = np.max(table.abs().to_numpy(), initial=0) or 1.0
+    is_closed = open_edges(space, before) & ~open_edges(space, model)
+    if is_closed.any():
+        notes.insert(0, "A cross marks a closed edge.")
+
+    def draw(panel: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -> ScalarMappable:
+        mark_closed(panel, scene, is_closed)
+        return draw_flows(panel, scene, numbers, scale)
+
+    scene = arrange(space.states, space.edge_index, _positions(space, before, model))
+    scale = Normalize(0 if baseline is None else -largest, largest)
+    label = "expected moves" if baseline is None else "change in expected moves"
+    return draw_panels(scene, space.states, table, draw, scale, label, notes, ax)
+
+
+def _positions(space: StateSpace, *models: lmdp.Solution) -> pd.DataFrame | None:
+    """The coordinates of every state, from whichever model has them."""
+    points = np.full((space.n_states, 2), np.nan)
+    for model in models:
+        if (known := model.positions) is not None:
+            points[space.states.get_indexer(model._problem.space.states)] = known
+    return None if np.isnan(points).any() else pd.DataFrame(points, columns=["x", "y"])
