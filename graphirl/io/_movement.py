@@ -20,6 +20,8 @@ MOVEMENT_KINDS = {
         "_histories",
         "_hyperparameters",
         "_posterior",
+        "_cost_features",
+        "_passive_features",
     ),
     "solution": record(Solution, "_problem", "_values"),
 }

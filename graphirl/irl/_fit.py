@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted, offenders
-from graphirl.irl import _baselines, _vb
+from graphirl.irl import _baselines, _laplace, _vb
+from graphirl.irl._features import Features, Names, read_names
 from graphirl.irl._result import Fit
 from graphirl.irl._task import Estimate, Task
+from graphirl.lmdp import Solution
 from graphirl.lmdp._problem import Problem, log_normalised, read_gamma
 from graphirl.lmdp._twins import from_values
 from graphirl.states import StateSpace
@@ -27,13 +29,14 @@ class Estimator(NamedTuple):
 
 
 ESTIMATORS = {
+    "laplace": Estimator(_laplace.estimate, "optional", tol=1e-9),
     "vb": Estimator(_vb.estimate, "optional", tol=1e-6),
     "dvijotham": Estimator(_baselines.dvijotham, "needed"),
     "counts": Estimator(_baselines.smoothed_counts, "unused"),
     "uniform": Estimator(_baselines.uniform, "unused"),
 }
 METHODS = tuple(ESTIMATORS)
-DEFAULT_METHOD = "vb"
+DEFAULT_METHOD = "laplace"
 
 
 def fit(
@@ -41,7 +44,9 @@ def fit(
     gamma: float | None = None,
     *,
     method: str = DEFAULT_METHOD,
-    passive: pd.Series | Literal["graph"] | None = None,
+    passive: Solution | pd.Series | Literal["graph"] | None = None,
+    cost_features: Names = (),
+    passive_features: Names = (),
     seed: int = 0,
     max_iter: int = 10_000,
     tol: float | None = None,
@@ -57,13 +62,17 @@ def fit(
     gamma
         The discount. By default the graph's "gamma", or else 0.95.
     method
-        "vb" is the variational Bayes of Kohjima, Matsubayashi and Sawada (2017). The baselines
-        are "dvijotham" (maximum likelihood under given passive dynamics), "counts" (smoothed
-        frequencies) and "uniform".
+        "laplace" puts priors on costs and passive dynamics, chooses their strengths from the log,
+        and gives intervals. "vb" is the variational Bayes of Kohjima, Matsubayashi and Sawada
+        (2017). The baselines are "dvijotham" (maximum likelihood under given passive dynamics),
+        "counts" (smoothed frequencies) and "uniform".
     passive
-        Hold the passive dynamics fixed: at weights by (source, target), such as another fit's
-        `passive`, or at those of the log's graph with "graph". "dvijotham" cannot learn them, and
-        uses "graph" by default. A graph without weights has uniform passive dynamics.
+        Hold the passive dynamics fixed. Pass an earlier fit to learn a new group on its graph,
+        with its discount and prior strengths; or weights by (source, target); or "graph" for the
+        log's own graph, which is uniform without weights. "dvijotham" uses "graph" by default.
+    cost_features, passive_features
+        Attributes of the graph's nodes that may explain costs, and of its edges that may explain
+        passive log-weights ("laplace" only). Text counts as categories. See `Fit.coefficients`.
     seed
         Seeds every random choice.
     max_iter, tol
@@ -85,6 +94,18 @@ def fit(
     check_log(log)
     if method not in ESTIMATORS:
         raise ModelError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+    features, strengths = Features(read_names(cost_features), read_names(passive_features)), {}
+    if any(features) and method != "laplace":
+        raise ModelError(f"only method='laplace' uses features, not {method!r}")
+    if features.passive and passive is not None:
+        raise ModelError("passive_features cannot explain passive dynamics that are held fixed")
+    if isinstance(passive, Solution):
+        if isinstance(passive, Fit) and passive.method == method and not features.cost:
+            strengths = passive.hyperparameters
+        log = Transitions._from_moves(
+            log.to_frame(), log._rows[log._kept], passive._problem.space, log.groups
+        )
+        gamma, passive = passive.gamma if gamma is None else gamma, passive.passive
     estimator, space = ESTIMATORS[method], log._space
     if passive is not None and estimator.passive == "unused":
         raise ModelError(f"method {method!r} makes no use of passive=")
@@ -103,6 +124,8 @@ def fit(
         estimator.tol if tol is None else tol,
         check_whole("restarts", restarts),
         progress,
+        features,
+        strengths,
     )
     if task.gamma == 0:
         raise ModelError("at gamma=0 costs have no effect on moves, so they cannot be learned")
@@ -137,6 +160,8 @@ def _as_fit(task: Task, method: str, estimate: Estimate) -> Fit:
         estimate.histories,
         estimate.hyperparameters,
         estimate.posterior,
+        task.features.cost,
+        task.features.passive,
     )
 
 
@@ -146,7 +171,7 @@ def _read_passive(space: StateSpace, passive: pd.Series | str) -> np.ndarray:
     elif isinstance(passive, str) and passive == "graph":
         weights = space.weights
     else:
-        raise ModelError('passive must be a Series by (source, target), "graph" or None')
+        raise ModelError('passive must be a fit, a Series by (source, target), "graph" or None')
     if len(closed := np.flatnonzero(weights == 0)):
         raise ModelError(
             f"the given passive dynamics are zero or absent on {counted(len(closed), 'edge')} of "

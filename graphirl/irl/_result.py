@@ -1,13 +1,18 @@
 """A fitted model: a solved LMDP with the record of how it was learned."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import ModelError, counted, plain
+from graphirl.errors import ModelError, check_whole, counted, plain
+from graphirl.irl import _intervals
+from graphirl.irl._features import Features
+from graphirl.irl._uncertainty import Posterior
 from graphirl.lmdp import Solution
 from graphirl.transitions import Transitions
 
@@ -47,6 +52,8 @@ class Fit(Solution):
     _histories: tuple[pd.DataFrame, ...]
     _hyperparameters: Mapping[str, float]
     _posterior: Mapping[str, np.ndarray]
+    _cost_features: tuple[Hashable, ...]
+    _passive_features: tuple[Hashable, ...]
 
     @property
     def history(self) -> pd.DataFrame:
@@ -80,6 +87,68 @@ class Fit(Solution):
         columns = {name: self._variational(f"weight_{name}") for name in ("mean", "std")}
         return pd.DataFrame(columns, index=self._problem.space.edge_index.view())
 
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The `estimate` and `standard_error` of each feature's effect, per unit of the feature.
+
+        Rows are (part, feature, group). A "cost" coefficient is per group, and a positive one
+        repels. A "passive" one is shared, and a positive one makes an edge easier.
+        """
+        return self._coefficients.copy()
+
+    def interval(
+        self,
+        quantity: str = "policy",
+        *,
+        level: float = 0.9,
+        between: tuple[Hashable, Hashable] | None = None,
+        n: int = 200,
+        seed: int = 0,
+    ) -> tuple[Any, Any]:
+        """Return the low and high ends of a credible interval, each shaped like the quantity.
+
+        Parameters
+        ----------
+        quantity
+            "policy", "costs", "values" or "passive". Only the policy, and differences between
+            groups, get narrow with more data; the others also rest on the prior. A group's costs
+            and values are judged relative to their average over the states.
+        level
+            The probability that the interval holds.
+        between
+            Two groups, for the first's quantity less the second's.
+        n, seed
+            The number of posterior draws that the widths are estimated from, and their seed.
+
+        Examples
+        --------
+        >>> from graphirl import irl, lmdp
+        >>> fit = irl.fit(lmdp.sample_moves(lmdp.solve(lmdp.grid_world(4)), 50))
+        >>> low, high = fit.interval("values", between=("north-west", "south-east"))
+        >>> bool(high[0, 0] < 0 < low[3, 3])
+        True
+        """
+        return _intervals.interval(self, self._gaussian, quantity, level, between, n, seed)
+
+    def draws(self, n: int, *, seed: int = 0) -> list[Solution]:
+        """Draw solved LMDPs from the posterior, to carry uncertainty through any calculation."""
+        return list(self._gaussian.draws(check_whole("n", n), check_whole("seed", seed, least=0)))
+
+    @cached_property
+    def _gaussian(self) -> Posterior:
+        if self.method != "laplace":
+            raise ModelError(
+                f"only method='laplace' has intervals, draws and coefficients, not {self.method!r}"
+            )
+        features = Features(self._cost_features, self._passive_features)
+        return Posterior(
+            self, self.log, self._passive_is_given, features, self._hyperparameters, self._posterior
+        )
+
+    @cached_property
+    def _coefficients(self) -> pd.DataFrame:
+        return self._gaussian.coefficients()
+
     def summary(self) -> str:
         """Describe the fit in a few lines."""
         lines = [f"Method {self.method}: {self._sizes()}"]
@@ -91,9 +160,11 @@ class Fit(Solution):
             lines.append(f"Prior strengths: {', '.join(strengths)}")
         moves = counted(self.log.n_moves, "move")
         lines.append(f"Training loss: {self.score(self.log):.4f} nats per move, on {moves}")
+        if self._cost_features or self._passive_features:
+            lines += ["", self.coefficients.to_string(float_format="{:.4g}".format)]
         if self._values.any():
             caveat = _CAVEAT_GIVEN_PASSIVE if self._passive_is_given else _CAVEAT
-            lines += ["", self._group_table(), "", textwrap.fill(caveat, 88)]
+            lines += ["", self._group_table(), "", textwrap.fill(f"* {caveat}", 88)]
         return "\n".join(lines)
 
     def _group_table(self) -> str:
@@ -101,11 +172,18 @@ class Fit(Solution):
         columns = {
             "group": self.groups,
             "moves": [f"{moves:,.12g}" for moves in self.log._counts.sum(axis=1)],
-            "cheapest state": states[self._problem.costs.argmin(axis=1)],
-            "lowest value at": states[self._values.argmin(axis=1)],
+            "states seen": [f"{n:,}" for n in self._states_left()],
+            "cheapest state*": states[self._problem.costs.argmin(axis=1)],
+            "lowest value at*": states[self._values.argmin(axis=1)],
         }
         text = {name: [str(plain(cell)) for cell in cells] for name, cells in columns.items()}
         return pd.DataFrame(text).to_string(index=False, max_rows=_GROUPS_SHOWN)
+
+    def _states_left(self) -> np.ndarray:
+        """By group, the states with a logged move. Elsewhere its policy is an extrapolation."""
+        rows, sources = self.log._rows, self._problem.space.sources
+        left = pd.Series(sources[rows.source.to_numpy()]).groupby(rows.group.to_numpy()).nunique()
+        return left.reindex(range(len(self.groups)), fill_value=0).to_numpy()
 
     def _variational(self, name: str) -> np.ndarray:
         if name not in self._posterior:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from graphirl.irl._features import Features
 from graphirl.lmdp._choices import Choices
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
@@ -18,7 +19,7 @@ _QUIET_SECONDS = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A checked request for a fit. `log_passive` is None unless the passive dynamics are given."""
+    """A checked request for a fit. `log_passive` and `strengths` are set if not to be learned."""
 
     log: Transitions
     gamma: float
@@ -28,6 +29,8 @@ class Task:
     tol: float
     restarts: int
     progress: bool
+    features: Features = field(default_factory=Features)
+    strengths: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def space(self) -> StateSpace:

@@ -1,0 +1,53 @@
+"""Choose the three prior strengths by maximising the evidence, from the training log alone.
+
+At the maximum each strength is the number of directions that the data determine under that prior,
+divided by their sum of squares (MacKay 1992). Those numbers are traces that involve H⁻¹, and are
+estimated from a few fixed random sign vectors (Hutchinson 1989).
+"""
+
+import numpy as np
+
+from graphirl.irl._curvature import Curvature, dots
+from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
+
+# A weak Gamma hyperprior, worth this many directions with this sum of squares, settles a strength
+# that the log says nothing about.
+_PRIOR_DIRECTIONS, _PRIOR_SQUARES = 0.2, 0.002
+_LARGEST_CHANGE = 1.5  # in the log of a strength, per update
+_SOLVE_TOL = 3e-3
+
+
+class StrengthSearch:
+    """Keeps its probes and their last solutions, which are good starts for the next."""
+
+    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+        n_probes = int(np.clip(8000 // model.size, 1, 4))
+        lengths = model.blocks[0].stop, model.weight_jacobian.shape[0], len(model.choices.edges)
+        self._probes = [rng.choice([-1.0, 1.0], (length, n_probes)) for length in lengths]
+        self._solutions: np.ndarray | None = None
+
+    def determined(self, curvature: Curvature) -> np.ndarray:
+        """For each prior, the effective number of its unknowns that the log determines."""
+        model, (kappa, beta, tau) = curvature.model, curvature.strengths
+        for_costs, for_weights, for_edges = self._probes
+        resisted = curvature.resist(for_edges)
+        right = np.hstack(
+            [
+                curvature.cost_jacobian.T @ for_costs,
+                model.weight_jacobian.T @ for_weights,
+                model.logit_jacobian.T @ resisted,
+            ]
+        )
+        self._solutions = found = curvature.solve(right, _SOLVE_TOL, self._solutions)
+        # In this form the solver's error enters only squared.
+        forms = dots(found, 2 * right - curvature.times(found)).reshape(3, -1).mean(axis=1)
+        most = len(for_costs), len(for_weights), dots(for_edges, resisted).mean() / tau
+        return np.maximum(most - forms * [kappa, beta, 1 / tau], 0.0)
+
+
+def improved(strengths: Strengths, determined: np.ndarray, point: Point) -> tuple[Strengths, float]:
+    """Update the strengths; also return the largest change, in its own standard errors."""
+    best = (determined + _PRIOR_DIRECTIONS) / (squared_gaps(point) + _PRIOR_SQUARES)
+    change = np.clip(np.log(best / strengths), -_LARGEST_CHANGE, _LARGEST_CHANGE)
+    size = np.abs(change * np.sqrt((determined + _PRIOR_DIRECTIONS) / 2)).max()
+    return Strengths(*(strengths * np.exp(change)).tolist()), float(size)

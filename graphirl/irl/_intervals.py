@@ -1,0 +1,66 @@
+"""Credible intervals: the estimate, give or take a multiple of its draws' deviation."""
+
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtri
+
+from graphirl.errors import ModelError, check_whole
+from graphirl.irl._uncertainty import Posterior
+from graphirl.lmdp import Solution
+from graphirl.states import locate
+
+_LOG_CHANCES = {
+    "policy": lambda model: np.array([model._log_policy(n) for n in range(len(model.groups))]),
+    "passive": lambda model: model._problem.log_passive,
+}
+_BY_STATE = {"costs": lambda model: model._problem.costs, "values": lambda model: model._values}
+
+
+def interval(
+    fit: Solution,
+    posterior: Posterior,
+    quantity: str,
+    level: float,
+    between: tuple[Hashable, Hashable] | None,
+    n: int,
+    seed: int,
+) -> tuple[Any, Any]:
+    if quantity not in (known := (*_LOG_CHANCES, *_BY_STATE)):
+        raise ModelError(f"quantity must be one of {known}, not {quantity!r}")
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise ModelError(f"level must lie between 0 and 1, not {level!r}")
+    if between is not None and (
+        quantity == "passive" or isinstance(between, str) or len(between) != 2
+    ):
+        raise ModelError("between takes two groups, for their policy, costs or values")
+    pair = None if between is None else locate(fit.groups, between, "group")
+    is_chance = quantity in _LOG_CHANCES
+
+    def read(model: Solution) -> np.ndarray:
+        found = (_LOG_CHANCES | _BY_STATE)[quantity](model)
+        if pair is not None:
+            first, second = np.exp(found[pair]) if is_chance else found[pair]
+            return first - second
+        # A probability's posterior is nearest to Gaussian in its log-odds.
+        return found - np.log(np.maximum(-np.expm1(found), 1e-300)) if is_chance else found
+
+    def read_centred(model: Solution) -> np.ndarray:
+        found = read(model)
+        return found if is_chance else found - found.mean(axis=-1, keepdims=True)
+
+    deviations = posterior.deviations(
+        read_centred, check_whole("n", n, least=2), check_whole("seed", seed, least=0)
+    )
+    ends = read(fit) + np.multiply.outer([-1, 1], ndtri((1 + level) / 2) * deviations)
+    if is_chance:
+        ends = expit(ends) if pair is None else ends.clip(-1, 1)
+    if ends.ndim == 3:
+        low, high = map(fit._by_edge if is_chance else fit._by_state, ends)
+    else:
+        index = fit._problem.space.edge_index if is_chance else fit.states
+        low, high = (pd.Series(end, index.view(), name=quantity) for end in ends)
+    return low, high

@@ -1,0 +1,84 @@
+"""The default estimator: the posterior mode by Gauss-Newton steps, with strengths from the evidence.
+
+Each iteration takes one step and updates the strengths, until they move by less than a tenth of
+their standard errors. They then stay fixed, and the fit stops when a step promises less than `tol`
+of the objective.
+"""
+
+import numpy as np
+
+from graphirl.irl._curvature import Curvature
+from graphirl.irl._evidence import StrengthSearch, improved
+from graphirl.irl._laplace_model import Model, Point, Strengths
+from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.lmdp._bellman import Bellman
+
+FIRST_STRENGTHS = Strengths(cost=10.0, passive=2.0, edge=10.0)
+_SETTLED = 0.1  # standard errors
+_MOST_UPDATES = 60
+_STEP_TOL = 0.02
+
+
+def estimate(task: Task) -> Estimate:
+    model = Model(
+        task.space, task.choices, task.gamma, task.log_passive, *task.features.designs(task.space)
+    )
+    point = model.at(np.zeros(model.size), np.zeros(len(task.choices.edges)))
+    strengths = FIRST_STRENGTHS._replace(
+        **{n: s for n, s in task.strengths.items() if n != "passive"}
+    )
+    search = None if task.strengths else StrengthSearch(model, np.random.default_rng(task.seed))
+    records, converged = [], False
+    with task.progress_bar("Laplace") as bar:
+        while len(records) < task.max_iter and not converged:
+            curvature = Curvature(model, point, strengths)
+            point, promised = descend(curvature)
+            objective = model.objective(point, strengths)
+            records.append({"objective": objective, **named(model, strengths)})
+            bar.update()
+            if search is None:
+                converged = promised <= task.tol * max(objective, 1.0)
+            elif promised < 0.05 * objective:  # the evidence means little far from the mode
+                strengths, change = improved(strengths, search.determined(curvature), point)
+                search = search if change > _SETTLED and len(records) < _MOST_UPDATES else None
+    values, log_weights = model.values(point.theta), model.log_weights(point.theta)
+    edge_costs = np.zeros((len(values), task.space.n_edges))
+    edge_costs[task.choices.groups, task.choices.edges] = point.u
+    return Estimate(
+        values,
+        log_weights,
+        as_edge_costs(Bellman(task.space, task.gamma), log_weights, values, edge_costs),
+        converged,
+        (history_frame(records),),
+        named(model, strengths),
+        {"theta": point.theta, "u": point.u},
+    )
+
+
+def descend(curvature: Curvature) -> tuple[Point, float]:
+    """Take a Gauss-Newton step, halved until it pays; also return the fall that it promised."""
+    model, point, strengths = curvature.model, curvature.point, curvature.strengths
+    step, u_step, promised = curvature.newton_step(_STEP_TOL)
+    before = model.objective(point, strengths)
+    for length in 0.5 ** np.arange(30):
+        trial = model.at(point.theta + length * step, point.u + length * u_step)
+        if model.objective(trial, strengths) <= before - 0.1 * length * promised:
+            return trial, promised * length
+    return point, 0.0
+
+
+def as_edge_costs(
+    bellman: Bellman, log_weights: np.ndarray, values: np.ndarray, dislikes: np.ndarray
+) -> np.ndarray:
+    """Shift each state's u, in place, so that as an edge cost it leaves the state's cost alone."""
+    for own, u in zip(values, dislikes, strict=True):
+        u += bellman.rows.spread(bellman.rows.log_sum_exp(bellman.log_policy(log_weights, own) - u))
+    return dislikes
+
+
+def named(model: Model, strengths: Strengths) -> dict[str, float]:
+    """The strengths that are in use."""
+    found = strengths._asdict()
+    return (
+        found if model.log_passive is None else {n: s for n, s in found.items() if n != "passive"}
+    )
