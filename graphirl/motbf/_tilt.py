@@ -14,7 +14,8 @@ _CLOSE_ENOUGH = 1e-7  # the gain that a further step promises
 def binned_moments(edges: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of each row of masses, when they sit at the cells' centres."""
     centres = (edges[:-1] + edges[1:]) / 2
-    means = masses @ centres
+    # Far from zero, as at a Unix time, a total that is off by rounding would move the mean far.
+    means = masses @ centres / masses.sum(axis=1)
     return means, np.einsum("rc,rc->r", masses, (centres - means[:, None]) ** 2)
 
 
