@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,11 @@ from graphirl.bn._sampling import decoded
 from graphirl.errors import DataError
 from graphirl.motbf import Basis, Conditional
 from graphirl.motbf._carrier import Window
-from graphirl.motbf._potential import check_variables
+from graphirl.motbf._conditional import quantiles_by_row
+from graphirl.motbf._factor import Points, frame_size
+from graphirl.motbf._piecewise import Piecewise
+from graphirl.motbf._potential import check_variables, row_blocks
+from graphirl.motbf._quadrature import gauss_nodes, refinement
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,14 +84,51 @@ def likelihood_weighting(
                 values[variable] = np.full(n, evidence.points[variable])
                 if variable not in evidence.forced:
                     log_weights += np.log(table._factor(variable).restrict(values).array.clip(0))
+            elif variable in evidence.weights:
+                soft, levels = evidence.weights[variable], rng.random(n)
+                values[variable], chances = _draw_within(table, values, soft, levels)
+                log_weights += np.log(chances)
             else:
-                values[variable] = x = table._quantiles(values, rng.random(n))
-                if isinstance(soft := evidence.weights.get(variable), Window):
-                    log_weights += np.log((x >= soft.low) & (x <= soft.high), dtype=float)
-                elif soft is not None:
-                    log_weights += np.log(soft[x])
+                values[variable] = table._quantiles(values, rng.random(n))
     if log_weights.max() == -np.inf:
         raise DataError(
             f"none of {n:,} draws fits the evidence: it is impossible, or n is too small"
         )
     return WeightedSamples(tables, values, log_weights)
+
+
+def _draw_within(
+    table: Conditional, known: Points, soft: Any, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw a variable given its parents and its own evidence; also that evidence's chances."""
+    head, blocks = table.head, []
+    for block in row_blocks(len(levels), 200 * frame_size(head)):
+        rows = table._rows({parent: known[parent][block] for parent in table.given})
+        blocks.append(
+            _in_window(head, rows, soft, levels[block])
+            if isinstance(head, Basis)
+            else _among_states(rows * soft, levels[block])
+        )
+    values, chances = zip(*(np.broadcast_arrays(*block) for block in blocks), strict=True)
+    return np.concatenate(values), np.concatenate(chances)
+
+
+def _among_states(rows: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    chances = rows.sum(axis=1)
+    rows[chances == 0] = 1.0  # such a draw has no weight, but its children still need a value
+    return quantiles_by_row(rows / rows.sum(axis=1, keepdims=True), levels), chances
+
+
+def _in_window(
+    basis: Basis, rows: np.ndarray, window: Window, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    # Cutting the density down, and not its levels, keeps the digits of a far upper tail.
+    low, high = np.clip([window.low, window.high], *basis.domain)
+    breaks = refinement(low, high, basis.breaks)
+    nodes, weights = gauss_nodes(breaks, basis.degree + 1)
+    heights = (rows @ basis(nodes.ravel()).T).clip(0)
+    chances = heights @ weights.ravel()
+    heights[chances == 0] = 1.0
+    heights /= (heights @ weights.ravel())[:, None]
+    pieces = Piecewise(breaks, heights.reshape(-1, *nodes.shape))
+    return pieces.ppf(levels, np.arange(len(rows)) if len(rows) > 1 else 0), chances
