@@ -21,7 +21,8 @@ class Discrete:
         A list in the order of the states, `{state: probability}`, a discrete `scipy.stats`
         distribution, a `motbf.Conditional`, or a function that returns one of the first three. The
         function gets a mapping of parent values: one label for each discrete parent, and arrays
-        that broadcast for the continuous ones.
+        that broadcast for the continuous ones. These are columns, with a row for each case, so
+        the function may also return a (case, state) array. The states must hold all the mass.
     """
 
     states: Sequence[Hashable]

@@ -1,6 +1,6 @@
 """The kinds of evidence, checked and put in the engines' terms."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -44,6 +44,10 @@ class Likelihood:
 
     weights: Mapping[Hashable, float]
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.weights, Mapping | pd.Series):
+            raise DataError(f"a likelihood needs {{state: weight}}, not {self.weights!r}")
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -71,7 +75,8 @@ def read_evidence(
     for variable, finding in (evidence | do).items():
         head = tables[variable].head
         read = _continuous if isinstance(head, Basis) else _discrete
-        value = read(variable, head, finding)
+        is_boxed = isinstance(finding, np.ndarray) and not finding.ndim  # as np.where returns
+        value = read(variable, head, finding.item() if is_boxed else finding)
         if isinstance(value, int | float):
             points[variable] = value
         elif variable in do:
@@ -116,14 +121,23 @@ def _discrete(variable: Hashable, states: Any, finding: Any) -> int | np.ndarray
         if np.isnan(numbers).any():
             raise DataError(f"the states of {variable!r} are not numbers; give a set of states")
         return ((numbers >= finding.low) & (numbers <= finding.high)).astype(float)
+    labels = states.tolist()
     if isinstance(finding, Likelihood):
         by_state = dict(finding.weights.items())
     elif isinstance(finding, Mapping | pd.Series):
         raise DataError(f"wrap the weights for {variable!r} in bn.Likelihood")
-    elif isinstance(finding, Hashable) and finding in (labels := states.tolist()):
+    elif isinstance(finding, Hashable) and finding in labels:
         return labels.index(finding)
-    elif isinstance(finding, set | frozenset | list | np.ndarray):
-        by_state = dict.fromkeys(finding, 1.0)
+    elif isinstance(finding, tuple) and finding and all(part in labels for part in finding):
+        raise DataError(
+            f"{variable!r} has no state {finding!r}. A tuple is read as one label; for any of "
+            f"several states, give a set: {{{offenders(finding)}}}"
+        )
+    elif isinstance(finding, Iterable) and not isinstance(finding, str | bytes | tuple):
+        chosen = list(finding)
+        if not chosen or not all(isinstance(state, Hashable) for state in chosen):
+            raise DataError(f"{variable!r} needs a set of one or more states, not {finding!r}")
+        by_state = dict.fromkeys(chosen, 1.0)
     else:
         return int(encode(variable, states, [finding])[0])
     weights = as_numbers(list(by_state.values()))

@@ -37,7 +37,12 @@ class JointPosterior:
             raise DataError(
                 f"pdf needs a value for each of {offenders(self.variables)}, and no other"
             )
-        arrays = np.broadcast_arrays(*(encode(v, self._head(v), x) for v, x in values.items()))
+        encoded = {v: encode(v, self._head(v), x) for v, x in values.items()}
+        try:
+            arrays = np.broadcast_arrays(*encoded.values())
+        except ValueError:
+            shapes = {variable: array.shape for variable, array in encoded.items()}
+            raise DataError(f"the values' shapes do not broadcast: {shapes}") from None
         points = {variable: array.ravel() for variable, array in zip(values, arrays, strict=True)}
         heights, soft = np.ones(arrays[0].size), self._evidence.weights
         for variable in (variable for variable in points if variable in soft):

@@ -1,7 +1,7 @@
 """The network as users see it: labels in, labelled answers out."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -16,7 +16,7 @@ from graphirl.bn._engine import Engine, Plan
 from graphirl.bn._evidence import Findings, read_evidence
 from graphirl.bn._nodes import read_nodes
 from graphirl.bn._orders import Order, check_order
-from graphirl.errors import GraphIRLWarning, ModelError, check_whole, counted, offenders
+from graphirl.errors import DataError, GraphIRLWarning, ModelError, check_whole, counted, offenders
 from graphirl.motbf import Basis, Conditional, Potential
 from graphirl.motbf._build import DEFAULT_TOL, check_tol
 from graphirl.motbf._heads import BasisChoice, check_basis
@@ -144,7 +144,7 @@ class HybridNetwork:
         """
         found = read_evidence(self._engine.tables, evidence, do)
         targets = self._targets(variable)
-        if targets != [variable]:
+        if not targets or targets[0] is not variable:
             return _joint.joint(self._engine, found, targets)
         return _joint.marginal(self._engine, found, variable)
 
@@ -190,7 +190,10 @@ class HybridNetwork:
     def likelihood_weighting(
         self, evidence: Findings = None, *, do: Findings = None, n: int = 100_000, seed: int = 0
     ) -> _weighting.WeightedSamples:
-        """Estimate the posterior from `n` weighted draws, where exact inference costs too much."""
+        """Estimate the posterior from `n` weighted draws, where exact inference costs too much.
+
+        Every draw agrees with the evidence, and is weighted by the chance of that evidence.
+        """
         tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
         found = read_evidence(tables, evidence, do)
         return _weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
@@ -200,7 +203,11 @@ class HybridNetwork:
         return self._graph.copy()
 
     def _targets(self, variable: Any) -> list[Hashable]:
-        is_several = isinstance(variable, list) or (
+        if isinstance(variable, set | Mapping):
+            raise DataError(
+                f"ask about one variable or a list of them, not {variable!r}; evidence comes second"
+            )
+        is_several = isinstance(variable, list | pd.Index | np.ndarray) or (
             isinstance(variable, tuple) and variable not in self._graph
         )
         targets = list(variable) if is_several else [variable]

@@ -15,6 +15,7 @@ from graphirl.motbf._basis import Domain
 from graphirl.motbf._factor import read_frame
 from graphirl.motbf._family import Family
 from graphirl.motbf._heads import BasisChoice
+from graphirl.states import as_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +101,9 @@ def _read_node(
     domain = fixed.domain if isinstance(fixed, Basis) else given.domain
     if given.domain not in (None, domain):
         raise ModelError(f"its basis fixes the domain at {domain}, so it cannot be {given.domain}")
-    splits = None if given.splits is None else np.array(given.splits, dtype=float, ndmin=1)
+    splits = None if given.splits is None else as_numbers(np.ravel(given.splits).tolist())
     if splits is not None and not np.isfinite(splits).all():
-        raise ModelError("its split points must be finite")
+        raise ModelError(f"its split points must be finite numbers, not {given.splits!r}")
     family = Family(source, parents)
     return Node(variable, family, None, table, domain, splits, basis, given.through or through)
 

@@ -1,7 +1,8 @@
 """Call a user's distribution, or function of the parents, for many rows of parent values."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from graphirl.motbf._conditional import describe_parents
 Rows = Mapping[Hashable, np.ndarray]
 
 _OLD_AND_NEW_NAMES = {"cdf": "cdf", "sf": "ccdf", "ppf": "icdf"}  # scipy.stats has two interfaces
+_USE_A_FUNCTION = " To depend on parents, give a function: lambda p: table[p[parent]]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,22 +29,36 @@ class Family:
     def continuous(self) -> list[Hashable]:
         return [parent for parent, states in self.parents.items() if states is None]
 
+    @property
+    def is_function(self) -> bool:
+        return callable(self.source) and not hasattr(self.source, "cdf")
+
     def at(self, rows: Rows) -> "Laws":
         """The continuous distributions at these rows."""
-        return Laws(self, rows, list(self._answers(rows)))
+        groups = list(self._answers(rows))
+        for members, law in groups:
+            if not _is_continuous(law):
+                raise ModelError(
+                    f"expected a continuous scipy.stats distribution"
+                    f"{self.describe(rows, members[0])}, not {type(law).__name__}.{_advice(law)}"
+                )
+        return Laws(self, rows, groups)
 
     def probabilities(self, rows: Rows, states: pd.Index) -> np.ndarray:
         """The discrete distributions at these rows, as (row, state)."""
         table = np.empty((n_rows(rows), len(states)))
-        for members, answer in self._answers(rows):
+        for members, answer in self._answers(rows, unlike=len(states)):
             try:
-                entries = _by_state(answer, states)
+                entries = _by_state(answer, states, len(members))
                 for column, entry in zip(table.T, entries, strict=True):
+                    if not self.is_function and np.size(entry) != 1:
+                        raise ValueError  # nothing says which parent is on which axis of a table
                     column[members] = np.asarray(entry, dtype=float).ravel()
             except (TypeError, ValueError, KeyError) as error:
                 raise ModelError(
                     f"expected one probability for each of the states {offenders(states)}"
-                    f"{self.describe(rows, members[0])}"
+                    f"{self.describe(rows, members[0])}."
+                    f"{_USE_A_FUNCTION if self.parents and not self.is_function else ''}"
                 ) from error
         return table
 
@@ -60,15 +76,17 @@ class Family:
             {p: rows[p][row] if s is None else s[rows[p][row]] for p, s in self.parents.items()}
         )
 
-    def _answers(self, rows: Rows) -> Iterator[tuple[np.ndarray, Any]]:
-        is_function = callable(self.source) and not hasattr(self.source, "cdf")
-        if not is_function:
+    def _answers(self, rows: Rows, unlike: int = 0) -> Iterator[tuple[np.ndarray, Any]]:
+        """Ask by group of rows, never `unlike` at a time, so that an answer's axes can be told."""
+        if not self.is_function:
             yield np.arange(n_rows(rows)), self.source
             return
         labels = {
             p: None if states is None else states.tolist() for p, states in self.parents.items()
         }
         for members in self.configurations(rows):
+            if len(members) == unlike:
+                members = np.append(members, members[-1])
             parents = {
                 parent: rows[parent][members, None]
                 if states is None
@@ -86,8 +104,11 @@ class Family:
         if isinstance(error, KeyError):
             return f"{message}. Its parents in the graph are ({offenders(list(self.parents))})"
         if self.continuous:
-            return f"{message}. Continuous parents arrive as arrays: use np.where in place of if"
-        return message
+            return f"{message}. Continuous parents arrive as arrays: where it has if, use np.where"
+        return (
+            f"{message}. It gets one mapping of parent values, and returns a distribution. "
+            "For a formula in x, use motbf.approximate(pdf, domain=(low, high))"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +152,15 @@ class Laws:
         table = np.empty((n_rows(self.rows), arguments.shape[-1]))
         with np.errstate(all="ignore"):
             for members, law in self.groups:
-                method = self._method(law, name, members[0])
-                table[members] = method(arguments[members] if arguments.ndim == 2 else arguments)
+                at = arguments[members] if arguments.ndim == 2 else arguments
+                try:
+                    table[members] = _method(law, name)(at)
+                except (TypeError, ValueError) as error:
+                    raise ModelError(
+                        f"its distribution's {name} raised {error!r}"
+                        f"{self.family.describe(self.rows, members[0])}. Each parameter must be "
+                        "given, as one number or as an expression in the parents"
+                    ) from error
         if (invalid := np.isnan(table).any(axis=1)).any():
             advice = " If a parent cannot take that value, give it a domain=."
             raise ModelError(
@@ -142,15 +170,27 @@ class Laws:
             )
         return table
 
-    def _method(self, law: Any, name: str, row: int) -> Callable[[np.ndarray], np.ndarray]:
-        method = getattr(law, name, None) or getattr(law, _OLD_AND_NEW_NAMES[name], None)
-        if method is None or not hasattr(law, "pdf"):
-            raise ModelError(
-                f"expected a continuous scipy.stats distribution{self.family.describe(self.rows, row)}, "
-                f"not {type(law).__name__}. For a value that its parents fix, add a little noise: "
-                "stats.norm(value, small)"
-            )
-        return method
+
+def _method(law: Any, name: str) -> Any:
+    return getattr(law, name, None) or getattr(law, _OLD_AND_NEW_NAMES[name], None)
+
+
+def _is_continuous(law: Any) -> bool:
+    if not (hasattr(law, "pdf") and all(_method(law, name) for name in _OLD_AND_NEW_NAMES)):
+        return False
+    # In scipy's newer interface both kinds have a pdf and a pmf.
+    return not (hasattr(law, "pmf") and np.any(law.pmf(law.median()) > 0))
+
+
+def _advice(law: Any) -> str:
+    """What to write in place of something that is not a continuous distribution."""
+    if hasattr(law, "pmf"):
+        return " A discrete one belongs in bn.Discrete"
+    if isinstance(law, Mapping | list):
+        return _USE_A_FUNCTION
+    if isinstance(law, Real | np.ndarray):
+        return " For a value that its parents fix, add a little noise: stats.norm(value, small)"
+    return " It needs the methods pdf, cdf, sf and ppf"
 
 
 def n_rows(rows: Rows) -> int:
@@ -161,9 +201,13 @@ def take(rows: Rows, chosen: np.ndarray | slice) -> Rows:
     return {parent: values[chosen] for parent, values in rows.items()}
 
 
-def _by_state(answer: Any, states: pd.Index) -> Any:
+def _by_state(answer: Any, states: pd.Index, n_cases: int) -> Any:
     if isinstance(answer, Mapping | pd.Series):
         if len(answer) != len(states):
             raise KeyError
         return [answer[state] for state in states]
-    return answer.pmf(np.asarray(states)[:, None, None]) if hasattr(answer, "pmf") else answer
+    if hasattr(answer, "pmf"):
+        return answer.pmf(np.asarray(states, dtype=float)[:, None, None])
+    if isinstance(answer, np.ndarray) and answer.ndim > 1 and len(answer) == n_cases:
+        return np.moveaxis(answer, -1, 0)
+    return answer

@@ -33,6 +33,14 @@ def net():
         ("ride", bn.Discrete([0, 1], lambda p: [p["temp"], 0.5]), "'ride'.*sum to one.*at temp="),
         ("ride", bn.Continuous(lambda p: stats.norm(0, p["temp"])), "at temp=-.*domain="),
         ("ride", bn.Discrete([0], motbf.Conditional([0], [1])), "parents in the graph are"),
+        ("temp", bn.Discrete([0, 1], [[0.2, 0.8], [0.8, 0.2]]), "'temp'.*give a function"),
+        ("temp", bn.Continuous({"winter": stats.norm()}), "'temp'.*give a function"),
+        ("temp", bn.Continuous(stats.norm([3, 22])), "'temp'.*Each parameter"),
+        ("temp", bn.Continuous(stats.gamma), "'temp'.*Each parameter"),
+        ("temp", bn.Continuous(stats.poisson(3)), "'temp'.*bn.Discrete"),
+        ("temp", bn.Continuous(stats.Binomial(n=3, p=0.5)), "'temp'.*bn.Discrete"),
+        ("temp", bn.Continuous(lambda x: -x), "'temp'.*mapping of parent values"),
+        ("temp", bn.Continuous(stats.norm(), splits=["low"]), "'temp'.*finite numbers"),
     ],
 )
 def test_bad_distributions(variable, distribution, message):
@@ -77,11 +85,23 @@ def test_bad_settings(settings):
         ({"temp": bn.Interval(500)}, "outside the domain"),
         ({"temp": float("nan")}, "takes a number"),
         ({"temp": "warm"}, "takes a number"),
+        ({"ride": ("no", "yes")}, "give a set: {'no', 'yes'}"),
+        ({"ride": set()}, "one or more states"),
+        ({"ride": [["no"]]}, "one or more states"),
     ],
 )
 def test_bad_evidence(net, evidence, message):
     with pytest.raises(DataError, match=message):
         net.query("season", evidence)
+
+
+def test_malformed_questions(net):
+    with pytest.raises(DataError, match="state: weight"):
+        bn.Likelihood([0.2, 0.8])
+    with pytest.raises(DataError, match="evidence comes second"):
+        net.query({"ride": "yes"})
+    with pytest.raises(DataError, match=r"broadcast.*'temp': \(3,\)"):
+        net.query(["temp", "ride"]).pdf({"temp": [1, 2, 3], "ride": ["no", "yes"]})
 
 
 def test_widening_the_domain_admits_the_evidence():
