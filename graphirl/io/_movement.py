@@ -1,7 +1,7 @@
 """How logs, solutions and fits are stored."""
 
 from graphirl.io._values import record
-from graphirl.irl import Fit
+from graphirl.irl import Fit, Mixture
 from graphirl.lmdp import Solution
 from graphirl.lmdp._problem import Problem
 from graphirl.states import StateSpace
@@ -23,6 +23,7 @@ MOVEMENT_KINDS = {
         "_cost_features",
         "_passive_features",
     ),
+    "mixture": record(Mixture, "fit", "converged", "_memberships"),
     "solution": record(Solution, "_problem", "_values"),
 }
 

@@ -3,6 +3,16 @@
 from graphirl.irl._compare import compare
 from graphirl.irl._fit import METHODS, fit
 from graphirl.irl._identifiability import Identifiability, identifiability
+from graphirl.irl._mixture import Mixture, find_groups
 from graphirl.irl._result import Fit
 
-__all__ = ["METHODS", "Fit", "Identifiability", "compare", "fit", "identifiability"]
+__all__ = [
+    "METHODS",
+    "Fit",
+    "Identifiability",
+    "Mixture",
+    "compare",
+    "find_groups",
+    "fit",
+    "identifiability",
+]

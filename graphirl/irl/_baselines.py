@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize
 
-from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.irl._task import Estimate, Task, history_frame, progress_bar
 
 # Without it, the value of a state that was on offer but never chosen would be infinite.
 _RIDGE = 1e-3
@@ -35,7 +35,7 @@ def dvijotham(task: Task) -> Estimate:
 
     start = np.zeros(scale.size)
     records: list[dict[str, float]] = []
-    with task.progress_bar("maximum likelihood") as bar:
+    with progress_bar("maximum likelihood", task.progress) as bar:
 
         def record(intermediate_result: optimize.OptimizeResult) -> None:
             records.append({"objective": intermediate_result.fun})

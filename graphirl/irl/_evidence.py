@@ -12,7 +12,7 @@ from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
 
 # A weak Gamma hyperprior, worth this many directions with this sum of squares, settles a strength
 # that the log says nothing about.
-_PRIOR_DIRECTIONS, _PRIOR_SQUARES = 0.2, 0.002
+_PRIOR_DIRECTIONS, _PRIOR_SQUARES = 0.5, 0.0005
 _LARGEST_CHANGE = 1.5  # in the log of a strength, per update
 _SOLVE_TOL = 3e-3
 

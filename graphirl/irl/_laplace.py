@@ -1,4 +1,4 @@
-"""The default estimator: the posterior mode by Gauss-Newton steps, with strengths from the evidence.
+"""The default estimator: the posterior mode by Gauss-Newton, with strengths from the evidence.
 
 Each iteration takes one step and updates the strengths, until they move by less than a tenth of
 their standard errors. They then stay fixed, and the fit stops when a step promises less than `tol`
@@ -10,7 +10,7 @@ import numpy as np
 from graphirl.irl._curvature import Curvature
 from graphirl.irl._evidence import StrengthSearch, improved
 from graphirl.irl._laplace_model import Model, Point, Strengths
-from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.irl._task import Estimate, Task, history_frame, progress_bar
 from graphirl.lmdp._bellman import Bellman
 
 FIRST_STRENGTHS = Strengths(cost=10.0, passive=2.0, edge=10.0)
@@ -24,12 +24,11 @@ def estimate(task: Task) -> Estimate:
         task.space, task.choices, task.gamma, task.log_passive, *task.features.designs(task.space)
     )
     point = model.at(np.zeros(model.size), np.zeros(len(task.choices.edges)))
-    strengths = FIRST_STRENGTHS._replace(
-        **{n: s for n, s in task.strengths.items() if n != "passive"}
-    )
+    strengths = FIRST_STRENGTHS._replace(**task.strengths)
     search = None if task.strengths else StrengthSearch(model, np.random.default_rng(task.seed))
-    records, converged = [], False
-    with task.progress_bar("Laplace") as bar:
+    records: list[dict[str, float]] = []
+    converged = False
+    with progress_bar("Laplace", task.progress) as bar:
         while len(records) < task.max_iter and not converged:
             curvature = Curvature(model, point, strengths)
             point, promised = descend(curvature)

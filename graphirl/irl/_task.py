@@ -40,9 +40,10 @@ class Task:
     def choices(self) -> Choices:
         return Choices.from_counts(self.space, self.log._counts)
 
-    def progress_bar(self, title: str) -> Any:
-        """A counter of iterations that shows only once a fit has taken a while."""
-        return tqdm(desc=title, delay=_QUIET_SECONDS, leave=False, disable=not self.progress)
+
+def progress_bar(title: str, is_wanted: bool) -> Any:
+    """A counter of iterations that shows only once a fit has taken a while."""
+    return tqdm(desc=title, delay=_QUIET_SECONDS, leave=False, disable=not is_wanted)
 
 
 @dataclass(frozen=True, eq=False)

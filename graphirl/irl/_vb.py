@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphirl.irl import _vb_kernels as kernels
-from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.irl._task import Estimate, Task, history_frame, progress_bar
 from graphirl.irl._vb_kernels import HYPERPRIOR, Gaussian
 from graphirl.lmdp._choices import Choices
 
@@ -72,7 +72,7 @@ def _random_start(shape: tuple[int, ...], rng: np.random.Generator) -> Gaussian:
 def _run(task: Task, rng: np.random.Generator) -> Estimate:
     records: list[dict[str, float]] = []
     converged = False
-    with task.progress_bar("variational Bayes") as bar:
+    with progress_bar("variational Bayes", task.progress) as bar:
         for sweep in islice(sweeps(task.choices, task.gamma, task.log_passive, rng), task.max_iter):
             records.append(sweep.record)
             bar.update()

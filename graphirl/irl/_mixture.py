@@ -1,0 +1,177 @@
+"""Find groups among unlabelled paths, by expectation maximisation.
+
+Each path belongs to one group throughout. The E step finds each path's posterior over groups, and
+the M step takes one Gauss-Newton step on the moves weighted by it. Several random starts run under
+firm priors, which keep a group from memorising its own paths. The best goes on with prior strengths
+chosen from the data.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import logsumexp, softmax
+
+from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted
+from graphirl.irl._curvature import Curvature
+from graphirl.irl._features import Features
+from graphirl.irl._fit import fit
+from graphirl.irl._laplace import descend
+from graphirl.irl._laplace_model import Model, Point, Strengths
+from graphirl.irl._result import Fit
+from graphirl.irl._task import progress_bar
+from graphirl.lmdp._choices import Choices
+from graphirl.lmdp._paths import Paths, _count_moves, _read_paths
+from graphirl.lmdp._problem import read_gamma
+from graphirl.states import label_index, table_index
+from graphirl.transitions import Transitions
+
+_FIRM = Strengths(cost=30.0, passive=1.0, edge=300.0)
+_SETTLED = 1e-3  # the mean change in a path's memberships
+_SCOUTING_STEPS = 40
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture:
+    """Groups found among unlabelled paths, numbered from the largest.
+
+    Attributes
+    ----------
+    fit
+        Their model. Its intervals take the memberships as known, and so are somewhat narrow.
+    converged
+        Whether the memberships settled.
+    """
+
+    fit: Fit
+    converged: bool
+    _memberships: pd.DataFrame
+
+    @property
+    def memberships(self) -> pd.DataFrame:
+        """The probability that each path belongs to each group, paths × groups."""
+        return self._memberships.copy()
+
+    @property
+    def shares(self) -> pd.Series:
+        """Each group's share of the paths, to use as `prior=` for new ones."""
+        return self._memberships.mean().rename("share")
+
+    def __repr__(self) -> str:
+        shares = ", ".join(f"{share:.0%}" for share in self.shares)
+        return f"<Mixture of {counted(len(self._memberships), 'path')}, with shares {shares}>"
+
+
+class _Run(NamedTuple):
+    """The state of EM. `memberships` is (path, group)."""
+
+    objective: float
+    point: Point
+    memberships: np.ndarray
+    converged: bool = False
+
+
+def find_groups(
+    paths: Paths,
+    n_groups: int,
+    graph: nx.Graph | None = None,
+    *,
+    gamma: float | None = None,
+    restarts: int = 5,
+    max_iter: int = 200,
+    seed: int = 0,
+    progress: bool = True,
+) -> Mixture:
+    """Find a given number of groups among paths that have no labels.
+
+    Parameters
+    ----------
+    paths
+        Lists of states: in a list, or in a mapping or a Series by trip.
+    n_groups
+        The number of groups.
+    graph
+        The states and possible moves. With none, the paths define it.
+    restarts
+        The number of random starts. EM finds a local optimum, and the best is kept.
+    max_iter
+        The most EM iterations after that, past which it warns.
+    gamma, seed, progress
+        As for `fit`.
+    """
+    trips, walks = _read_paths(paths)
+    if check_whole("n_groups", n_groups) > len(walks):
+        raise ModelError(f"{counted(len(walks), 'path')} cannot make {n_groups} groups")
+    check_whole("max_iter", max_iter)
+    space = Transitions.from_paths(walks, graph)._space
+    moves, _ = _count_moves(space, trips, walks, False)
+    rng = np.random.default_rng(check_whole("seed", seed, least=0))
+    # Any group may turn out to have been wherever any path has.
+    choices = Choices.from_counts(
+        space, sparse.csr_array(np.ones((n_groups, 1)) * moves.sum(axis=0))
+    )
+    model = Model(space, choices, read_gamma(space, gamma), None, *Features().designs(space))
+    origin = model.at(np.zeros(model.size), np.zeros(len(choices.edges)))
+
+    def fit_to(memberships: np.ndarray) -> Fit:
+        counts = sparse.coo_array(memberships.T @ moves)
+        groups = label_index(range(n_groups), "group")
+        log = Transitions._from_numbers(space, groups, counts.row, counts.col, counts.data)
+        return fit(log, gamma, seed=seed, progress=progress)
+
+    runs = []
+    with progress_bar("finding groups", progress) as bar:
+        for _ in range(check_whole("restarts", restarts)):
+            start = _Run(np.inf, origin, rng.dirichlet(np.ones(n_groups), len(walks)))
+            runs.append(_climb(model, moves, start, _FIRM, _SCOUTING_STEPS))
+            bar.update()
+    best = min(runs, key=lambda run: run.objective)
+    best = _climb(
+        model, moves, best, Strengths(**fit_to(best.memberships).hyperparameters), max_iter
+    )
+    if not best.converged:
+        warnings.warn(
+            f"the groups had not settled after {counted(max_iter, 'iteration')}; raise max_iter",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    memberships = best.memberships[:, np.argsort(-best.memberships.sum(axis=0), kind="stable")]
+    final = fit_to(memberships)
+    return Mixture(
+        final, best.converged, pd.DataFrame(memberships, table_index(trips), final.groups)
+    )
+
+
+def _climb(
+    model: Model, moves: sparse.csr_array, run: _Run, strengths: Strengths, steps: int
+) -> _Run:
+    choices = model.choices
+    for step in range(steps):
+        counts = (run.memberships.T @ moves)[choices.groups, choices.edges]
+        weighted = replace(
+            model, choices=replace(choices, counts=counts, totals=choices.rows.sum(counts))
+        )
+        point, _ = descend(
+            Curvature(weighted, weighted.at(run.point.theta, run.point.u), strengths)
+        )
+        log_policy = np.zeros((choices.n_edges, choices.shape[0]))
+        log_policy[choices.edges, choices.groups] = np.log(np.maximum(point.chances, 1e-300))
+        joint = (
+            moves @ log_policy
+            + np.log(run.memberships.sum(axis=0) + 1)
+            - np.log(moves.shape[0] + choices.shape[0])
+        )
+        mixed = point._replace(log_likelihood=logsumexp(joint, axis=1).sum())
+        memberships = softmax(joint, axis=1)
+        # The first steps move slowly because the groups start alike, not because they are right.
+        is_settled = (
+            step > 8 and np.abs(memberships - run.memberships).sum(axis=1).mean() < _SETTLED
+        )
+        run = _Run(model.objective(mixed, strengths), point, memberships, bool(is_settled))
+        if is_settled:
+            break
+    return run
