@@ -32,7 +32,7 @@ def flows(
     """Draw each group's expected moves as bands, wider and darker where more pass.
 
     A band lies on the right of its edge and tapers towards the target. A ring stands for staying
-    put. Flows below a thousandth of the largest are left out.
+    put, and is capped at the largest band. Flows below a thousandth of that are left out.
 
     Parameters
     ----------
@@ -59,7 +59,11 @@ def flows(
     both = lmdp.compare_flows(before, model, start, steps=steps)
     table, notes = choose_groups(both["after" if baseline is None else "change"], group, ax)
     table = table.where(table.abs() > _ROUNDING * np.max(both.to_numpy(), initial=0), 0.0)
-    largest = np.max(table.abs().to_numpy(), initial=0) or 1.0
+    # Walkers who wait at a goal would dwarf all traffic, so stays do not set the scale.
+    sizes = table.abs().to_numpy()
+    largest = sizes[space.sources != space.targets].max(initial=0) or sizes.max(initial=0) or 1.0
+    if (sizes > largest).any():
+        notes.insert(0, "Rings are capped at the end of the scale.")
     is_closed = open_edges(space, before) & ~open_edges(space, model)
     if is_closed.any():
         notes.insert(0, "A cross marks a closed edge.")

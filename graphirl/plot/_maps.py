@@ -71,7 +71,7 @@ def policy(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) 
     """
     check_model(model)
     table, notes = choose_groups(model.policy, group, ax)
-    return _draw(model, table, draw_moves, _chance_scale(table), "probability of move", notes, ax)
+    return _move_map(model, table, notes, ax)
 
 
 def passive(model: Solution | Fit, *, ax: Axes | None = None) -> Figure:
@@ -79,7 +79,7 @@ def passive(model: Solution | Fit, *, ax: Axes | None = None) -> Figure:
     check_model(model)
     table = model.passive.to_frame("passive dynamics")
     notes = [_PASSIVE_IS_ASSUMED] if isinstance(model, Fit) else []
-    return _draw(model, table, draw_moves, _chance_scale(table), "probability of move", notes, ax)
+    return _move_map(model, table, notes, ax)
 
 
 def _state_map(
@@ -92,11 +92,17 @@ def _state_map(
     low, high = table.min(axis=None), table.max(axis=None)
     if high - low <= 1e-12 * max(1, abs(high)):  # rounding errors are not a pattern
         low, high = low - 0.5, high + 0.5
-    return _draw(model, table, draw_states, Normalize(low, high), label, notes, ax)
+    return draw_panels(
+        _scene(model), model.states, table, draw_states, Normalize(low, high), label, notes, ax
+    )
 
 
-def _chance_scale(table: pd.DataFrame) -> Normalize:
-    return PowerNorm(0.6, 0, np.max(table.to_numpy(), initial=0) or 1)
+def _move_map(
+    model: Solution | Fit, table: pd.DataFrame, notes: list[str], ax: Axes | None
+) -> Figure:
+    scale = PowerNorm(0.6, 0, np.max(table.to_numpy(), initial=0) or 1)
+    label = "probability of move"
+    return draw_panels(_scene(model), model.states, table, draw_moves, scale, label, notes, ax)
 
 
 def check_model(model: object) -> None:
@@ -136,17 +142,8 @@ def _knows(place: dict[Hashable, int], label: Any) -> bool:
     return isinstance(label, Hashable) and label in place
 
 
-def _draw(
-    model: Solution | Fit,
-    table: pd.DataFrame,
-    draw_panel: DrawPanel,
-    scale: Normalize,
-    label: str,
-    notes: list[str],
-    ax: Axes | None,
-) -> Figure:
-    scene = arrange(model.states, model.passive.index, model.positions)
-    return draw_panels(scene, model.states, table, draw_panel, scale, label, notes, ax)
+def _scene(model: Solution | Fit) -> Scene:
+    return arrange(model.states, model.passive.index, model.positions)
 
 
 def draw_panels(

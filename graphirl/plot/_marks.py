@@ -87,7 +87,7 @@ def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) ->
 
 def draw_flows(ax: Axes, scene: Scene, flows: np.ndarray, scale: Normalize) -> ScalarMappable:
     """Draw a band for each move and a ring for each stay, as wide as its flow or its change."""
-    share = np.abs(flows) / scale.vmax
+    share = np.minimum(np.abs(flows) / scale.vmax, 1)
     order = np.argsort(share, kind="stable")
     order = order[share[order] > _FAINTEST_FLOW]
     source, target = scene.edges[order].T

@@ -43,6 +43,13 @@ def test_rounding_is_not_drawn_as_a_change():
     assert not bands(figure).get_paths()
 
 
+def test_waiting_at_a_goal_does_not_set_the_scale():
+    model = lmdp.solve(nx.DiGraph([("home", "goal"), ("goal", "goal")]))
+    figure = plot.flows(model, "home", steps=500)
+    assert bands(figure).norm.vmax == 1
+    assert "capped" in figure.get_supxlabel()
+
+
 def test_a_baseline_must_be_a_model():
     with pytest.raises(ModelError, match="not Graph"):
         plot.flows(fork(east=1), baseline=nx.Graph())
