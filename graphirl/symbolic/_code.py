@@ -9,8 +9,12 @@ from scipy import sparse
 
 from graphirl import lmdp
 from graphirl.irl import _vb_kernels as kernels
+from graphirl.irl._curvature import Curvature
+from graphirl.irl._features import Design
+from graphirl.irl._laplace_model import Model, Strengths
 from graphirl.lmdp import _bellman, _choices, _problem, _twins
 from graphirl.states import StateSpace, label_index
+from graphirl.symbolic import _laplace_world as m
 from graphirl.symbolic import _world as s
 
 
@@ -141,3 +145,35 @@ def two_states(stay: float, value: float, factor: float, gamma: float) -> list[l
     """For each of the two LMDPs: p̄_11, v_1 and p*_11."""
     pair = lmdp.two_state_example(stay=stay, value=value, factor=factor, gamma=gamma)
     return [[m.passive.iloc[0], m.values.iloc[0, 0], m.policy.iloc[0, 0]] for m in pair]
+
+
+def _laplace(point: s.Point, passive_is_given: bool = False) -> Curvature:
+    """The default estimator's kernels at a point, which a `Curvature` holds together."""
+    costs, weights = (
+        Design(["feature"], _array(table, point)[:, None], np.ones(1))
+        for table in (m.state_feature, m.edge_feature)
+    )
+    given = _array(m.omega, point) if passive_is_given else None
+    model = Model(_space(), _log(point), point[s.gamma], given, costs, weights)
+    unknowns = [point[x] for x in (m.UNKNOWNS_GIVEN_PASSIVE if passive_is_given else m.UNKNOWNS)]
+    theta, u = np.split(np.array(unknowns), [-len(m.u)])
+    strengths = Strengths(point[m.kappa], point[s.beta], point[m.tau])
+    return Curvature(model, model.at(theta, u), strengths)
+
+
+def laplace_objective(point: s.Point) -> float:
+    here = _laplace(point)
+    return here.model.objective(here.point, here.strengths)
+
+
+def laplace_gradient(point: s.Point, passive_is_given: bool = False) -> np.ndarray:
+    here = _laplace(point, passive_is_given)
+    return np.concatenate(here.model.gradient(here.point, here.strengths, here.cost_jacobian))
+
+
+def laplace_curvature(point: s.Point) -> np.ndarray:
+    return _laplace(point).times(np.eye(len(m.THETA)))
+
+
+def laplace_step(point: s.Point) -> np.ndarray:
+    return np.concatenate(_laplace(point).newton_step(1e-14)[:2])

@@ -27,30 +27,30 @@ def successors(j: int) -> list[int]:
     return [target for source, target in EDGES if source == j]
 
 
-def _table(name: str, indices: Iterable[tuple[int, ...]], **assumptions: bool) -> Table:
+def table(name: str, indices: Iterable[tuple[int, ...]], **assumptions: bool) -> Table:
     return {at: sp.Symbol(f"{name}_{''.join(map(str, at))}", **assumptions) for at in indices}
 
 
 gamma, a0, b0 = sp.symbols("gamma a_0 b_0", positive=True)
-n = _table("n", CHOICES, positive=True)
+n = table("n", CHOICES, positive=True)
 
 # The forward problem: state costs and passive probabilities.
-r = _table("r", PAIRS, real=True)
-passive = _table("pbar", EDGES, positive=True)
+r = table("r", PAIRS, real=True)
+passive = table("pbar", EDGES, positive=True)
 
 # The random variables.
-v = _table("v", PAIRS, real=True)
-w = _table("w", EDGES, real=True)
+v = table("v", PAIRS, real=True)
+w = table("w", EDGES, real=True)
 alpha, beta = sp.symbols("alpha beta", positive=True)
 
 # The parameters of their variational distributions, and of the bound.
-mu_v = _table("mu^v", PAIRS, real=True)
-mu_w = _table("mu^w", EDGES, real=True)
-sigma_v = _table("sigma^v", PAIRS, positive=True)
-sigma_w = _table("sigma^w", EDGES, positive=True)
+mu_v = table("mu^v", PAIRS, real=True)
+mu_w = table("mu^w", EDGES, real=True)
+sigma_v = table("sigma^v", PAIRS, positive=True)
+sigma_w = table("sigma^w", EDGES, positive=True)
 a_alpha, b_alpha, a_beta, b_beta = sp.symbols("a_alpha b_alpha a_beta b_beta", positive=True)
-eta = _table("eta", VISITS, real=True)
-xi = _table("xi", CHOICES, positive=True)
+eta = table("eta", VISITS, real=True)
+xi = table("xi", CHOICES, positive=True)
 
 # λ stays unexpanded, which keeps the formulas short, until `spell_out` is called.
 lam = sp.Function("lambda")

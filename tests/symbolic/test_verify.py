@@ -56,7 +56,7 @@ def test_every_claim_holds_and_has_a_line():
     assert report.ok, str(report)
     names = [claim.name for claim in report.claims]
     assert numbers(name for name in names if name[0] == "(") >= {6, 7, 11, 14, 17, *range(22, 31)}
-    assert {"MTE table for cells", "marginalisation"} <= set(names)
+    assert {"MTE table for cells", "marginalisation", "laplace gradient"} <= set(names)
     assert len(set(names)) == len(names) == len(str(report).splitlines())
     with pytest.raises(dataclasses.FrozenInstanceError):
         report.claims[0].ok = False
