@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphirl.cli._options import add_spelling, spelling
 from graphirl.cli._output import staged
-from graphirl.errors import DataError, FileError, counted
+from graphirl.errors import DataError, FileError, ModelError, counted
 
 if TYPE_CHECKING:
     from graphirl import Transitions, irl
@@ -22,7 +22,17 @@ _COLUMNS = {
     "state": "the state that was visited",
     "group": "whose move or visit it is; optional",
 }
-_FIT_OPTIONS = ("method", "gamma", "passive", "seed", "max_iter", "tol", "restarts")
+_FIT_OPTIONS = (
+    "method",
+    "gamma",
+    "passive",
+    "cost_features",
+    "passive_features",
+    "seed",
+    "max_iter",
+    "tol",
+    "restarts",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,12 +47,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--undirected", action="store_true", help="let the edges of --graph go both ways")
     add("--test", type=Path, metavar="LOG", help="a log to score the fit on")
     add("--skip-unknown", action="store_true", help="leave out test moves that the graph lacks")
+    add("--level", type=float, help="write the policy's credible intervals at this level, as 0.9")
     add("--no-pictures", action="store_true", help="write only the model and the tables")
 
     add = parser.add_argument_group("fitting").add_argument
     add("--method", choices=irl.METHODS, help="default: %(default)s")
     add("--gamma", type=float, help="the discount; default: as irl.fit, the graph's if it has one")
     add("--passive", choices=["graph"], help="hold the passive dynamics at the graph's weights")
+    add("--cost-features", nargs="+", metavar="NAME", help="node attributes that may explain costs")
+    add(
+        "--passive-features",
+        nargs="+",
+        metavar="NAME",
+        help="edge attributes that may explain passive dynamics",
+    )
     add("--seed", type=int, metavar="N", help="default: %(default)s")
     add("--max-iter", type=int, metavar="N", help="default: %(default)s")
     add("--tol", type=float, help="default: the method's own")
@@ -62,8 +80,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from graphirl import irl
-    from graphirl.cli._results import FIT_FILES, write_fit
+    from graphirl.cli._results import FIT_FILES, write_fit, write_intervals
 
+    if args.level is not None and not 0 < args.level < 1:
+        raise ModelError(f"--level must lie between 0 and 1, such as 0.9, not {args.level:g}")
+    if args.level is not None and args.method != "laplace":
+        raise ModelError(f"--level needs --method laplace: {args.method} has no intervals")
     results = {(args.out / name).resolve() for name in FIT_FILES}
     for path in (args.log, args.graph, args.test):
         if path and path.resolve() in results:
@@ -79,22 +101,18 @@ def run(args: argparse.Namespace) -> int:
         if test is not None:
             summary += "\n\n" + _test_line(fit, test, args)
         write_fit(fit, summary, draft, pictures=not args.no_pictures)
+        if args.level is not None:
+            write_intervals(fit, draft, level=args.level, seed=args.seed)
     print(f"{summary}\n\nResults are in {args.out}")
     return 0
 
 
 def _read_logs(args: argparse.Namespace) -> tuple["Transitions", "Transitions | None"]:
     from graphirl import io
+    from graphirl.cli._graph import read_graph
 
     options: dict[str, Any] = spelling(args) | {name: getattr(args, name) for name in _COLUMNS}
-    graph = None
-    if args.graph:
-        text = {name: options[name] for name in ("decimal", "encoding")}
-        ends = {"source": args.edge_source, "target": args.edge_target}
-        graph = io.read_graph(args.graph, undirected=args.undirected, **ends, **text)
-    elif args.undirected:
-        raise DataError("--undirected describes the edges of --graph, which is not given")
-    train = io.read_log(args.log, graph, **options)
+    train = io.read_log(args.log, read_graph(args), **options)
     return train, io.read_log(args.test, like=train, **options) if args.test else None
 
 

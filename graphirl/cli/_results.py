@@ -19,6 +19,9 @@ _PICTURES = ("values", "costs", "policy", "passive", "convergence")
 FIT_FILES = (
     "model.graphirl",
     "summary.txt",
+    "coefficients.csv",
+    "policy_low.csv",
+    "policy_high.csv",
     *(f"{name}.csv" for name in _TABLES),
     *(f"{name}.png" for name in _PICTURES),
 )
@@ -34,9 +37,18 @@ def write_fit(fit: Fit, summary: str, folder: Path, *, pictures: bool = True) ->
             table = table.set_axis(table.index.to_flat_index().rename("state"))
         if name not in ("edge_costs", "history") or table.to_numpy().any():
             io.write_table(table, folder / f"{name}.csv")
+    if fit.method == "laplace" and not fit.coefficients.empty:
+        io.write_table(fit.coefficients, folder / "coefficients.csv")
     for name in _PICTURES if pictures else ():
         if name != "convergence" or not fit.history.empty:
             write_picture(getattr(plot, name), fit, folder / f"{name}.png")
+
+
+def write_intervals(fit: Fit, folder: Path, *, level: float, seed: int) -> None:
+    """Write the ends of the policy's intervals, each laid out like the policy."""
+    low, high = fit.interval("policy", level=level, seed=seed)
+    io.write_table(low, folder / "policy_low.csv")
+    io.write_table(high, folder / "policy_high.csv")
 
 
 def write_picture(draw: Callable[[Any], Figure], subject: Any, path: Path) -> None:

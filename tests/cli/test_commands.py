@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import networkx as nx
 import pandas as pd
 import pytest
 
@@ -44,6 +45,42 @@ def test_fit_writes_what_python_would_compute(capsys):
     assert len(list(Path("a/b").glob("*.png"))) == 5
 
 
+def test_features_and_intervals_are_those_of_python():
+    graph = nx.DiGraph([(1, 2, {"width": 2.5}), (1, 3, {"width": 1.0}), (2, 1, {"width": 4.0})])
+    nx.set_node_attributes(graph, {1: 0, 2: 5, 3: 1}, "shops")
+    nx.write_graphml(graph, "town.graphml")
+    command = "fit log.csv --graph town.graphml --out out --no-pictures"
+    extras = " --cost-features shops --passive-features width --level 0.8"
+    assert main((command + extras).split()) == 0
+    log = Transitions.from_frame(pd.read_csv("log.csv"), graph)
+    fit = irl.fit(log, cost_features="shops", passive_features="width")
+    low, high = fit.interval("policy", level=0.8)
+    for name, table in {
+        "coefficients": fit.coefficients,
+        "policy_low": low,
+        "policy_high": high,
+    }.items():
+        assert pd.read_csv(f"out/{name}.csv").iloc[:, -2:].to_numpy() == pytest.approx(
+            table.to_numpy()
+        )
+    assert main(command.split()) == 0
+    assert not [*Path("out").glob("coefficients*"), *Path("out").glob("policy_*")]
+
+
+def test_features_come_from_the_columns_of_an_edge_table(capsys):
+    command = "fit log.csv --graph edges.csv --undirected --out out --no-pictures"
+    words = [*command.split(), "--passive-features", "width", "kind"]
+    rows = "1;2;9;7,5;lane\n2;1;4;2,5;road\n1;3;1;1,5;lane\n"
+    Path("edges.csv").write_text("Source;Target;Length;Width;Kind\n" + rows)
+    assert main(words) == 0
+    graph = graphirl.load("out/model.graphirl").to_networkx()
+    assert [graph[1][end]["width"] for end in (2, 3)] == [2.5, 1.5]  # of the shorter parallel edge
+    assert len(pd.read_csv("out/coefficients.csv")) == 2
+    Path("edges.csv").write_text("Source;Target;Age;Width;Kind\n" + rows)
+    assert main(words) == 1
+    assert "from 2 to 1 is listed more than once" in capsys.readouterr().err
+
+
 def test_unknown_test_moves_can_be_left_out(capsys):
     assert main(["fit", "log.csv", "--test", "test.csv", "--skip-unknown", *QUICK]) == 0
     assert "on 1 move; left out 1 move" in capsys.readouterr().out
@@ -58,6 +95,11 @@ def test_unknown_test_moves_can_be_left_out(capsys):
         ("log.csv --group rider", "no column 'rider'"),
         ("log.csv --gamma 2", "gamma must be"),
         ("log.csv --undirected", "--graph"),
+        ("log.csv --level 90", "between 0 and 1"),
+        ("log.csv --level 0.9", "counts has no intervals"),
+        ("log.csv --passive-features width", "--graph"),
+        ("log.csv --graph edges.csv --cost-features shops", "GraphML"),
+        ("log.csv --graph edges.csv --passive-features width", "no column 'width'"),
         ("log.csv --out edges.csv", "cannot write to edges.csv"),
         ("log.csv --graph out/passive.csv", "would overwrite"),
     ],
