@@ -9,7 +9,7 @@ import graphirl
 
 PACKAGE = Path(graphirl.__file__).parent
 LAYERS = [
-    {"errors", "states", "transitions"},
+    {"_progress", "errors", "states", "transitions"},
     {"lmdp", "motbf"},
     {"irl", "bn", "gps"},
     {"cli", "plot", "io", "symbolic", "intent", "__init__", "__main__"},

@@ -4,6 +4,7 @@ from graphirl.bn._distributions import Continuous, Discrete
 from graphirl.bn._engine import Plan
 from graphirl.bn._evidence import Interval, Likelihood
 from graphirl.bn._joint import JointPosterior
+from graphirl.bn._learned import LearnedNetwork, fit
 from graphirl.bn._network import HybridNetwork
 from graphirl.bn._pgmpy import from_pgmpy
 from graphirl.bn._weighting import WeightedSamples
@@ -14,8 +15,10 @@ __all__ = [
     "HybridNetwork",
     "Interval",
     "JointPosterior",
+    "LearnedNetwork",
     "Likelihood",
     "Plan",
     "WeightedSamples",
+    "fit",
     "from_pgmpy",
 ]

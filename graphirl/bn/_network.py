@@ -8,8 +8,10 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from graphirl.bn import _joint, _sampling, _weighting
+from graphirl.bn._batch import Batch, filled, quantiles
 from graphirl.bn._compile import Compiler
 from graphirl.bn._distributions import Continuous, Discrete, check_through
 from graphirl.bn._engine import Engine, Plan
@@ -19,6 +21,7 @@ from graphirl.bn._orders import Order, check_order
 from graphirl.errors import DataError, GraphIRLWarning, ModelError, check_whole, counted, offenders
 from graphirl.motbf import Basis, Conditional, Potential
 from graphirl.motbf._build import DEFAULT_TOL, check_tol
+from graphirl.motbf._density import check_levels
 from graphirl.motbf._heads import BasisChoice, check_basis
 from graphirl.motbf._potential import MEMORY_LIMIT, check_variables, labelled
 from graphirl.states import label_index
@@ -60,6 +63,8 @@ class HybridNetwork:
     >>> HybridNetwork(graph).query("season", {"temp": 10}).round(2).to_dict()
     {'winter': 0.87, 'summer': 0.13}
     """
+
+    _missing: tuple[Any, ...] = ()  # the values that mark a missing cell in a table
 
     def __init__(
         self,
@@ -198,6 +203,70 @@ class HybridNetwork:
         found = read_evidence(tables, evidence, do)
         return _weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
 
+    def log_likelihood(self, frame: pd.DataFrame, *, unknown: str = "error") -> pd.Series:
+        """Return the log of the probability or density of each row, with missing cells summed out.
+
+        Parameters
+        ----------
+        frame
+            A table with columns named after variables. Other columns are ignored, and a variable
+            with no column is missing throughout.
+        unknown
+            What to do with an unseen state or a value outside its domain: "error", or treat it as
+            "missing".
+        """
+        scores = Batch(self._engine, frame, self._missing, unknown).log_likelihood()
+        return pd.Series(scores, frame.index, name="log_likelihood")
+
+    def predict(
+        self, frame: pd.DataFrame, variable: Hashable, *, unknown: str = "error"
+    ) -> pd.Series:
+        """Return a variable's most probable state, or its posterior mean, for each row.
+
+        Its own column, if there is one, is ignored. See `log_likelihood` for the rest.
+        """
+        guesses = Batch(self._engine, frame, self._missing, unknown, [variable]).best_guesses(
+            variable
+        )
+        return pd.Series(guesses, frame.index, name=variable)
+
+    def predict_proba(
+        self, frame: pd.DataFrame, variable: Hashable, *, unknown: str = "error"
+    ) -> pd.DataFrame:
+        """Return a discrete variable's posterior, rows × states. See `predict`."""
+        if isinstance(states := self.conditional(variable).head, Basis):
+            raise DataError(f"{variable!r} is continuous; use predict or predict_quantiles")
+        batch = Batch(self._engine, frame, self._missing, unknown, [variable])
+        return pd.DataFrame(
+            batch.posteriors(variable, np.asarray, len(states)), frame.index, states.view()
+        )
+
+    def predict_quantiles(
+        self,
+        frame: pd.DataFrame,
+        variable: Hashable,
+        levels: ArrayLike = (0.05, 0.5, 0.95),
+        *,
+        unknown: str = "error",
+    ) -> pd.DataFrame:
+        """Return a continuous variable's posterior quantiles, rows × levels. See `predict`."""
+        if not isinstance(self.conditional(variable).head, Basis):
+            raise DataError(f"{variable!r} is discrete; use predict or predict_proba")
+        chances = check_levels(levels).ravel()
+        batch = Batch(self._engine, frame, self._missing, unknown, [variable])
+        found = batch.posteriors(
+            variable, lambda densities: quantiles(densities, chances), len(chances)
+        )
+        return pd.DataFrame(found, frame.index, chances)
+
+    def impute(self, frame: pd.DataFrame, *, unknown: str = "error") -> pd.DataFrame:
+        """Return a copy of a table with each missing cell predicted from the rest of its row."""
+        batch, result = Batch(self._engine, frame, self._missing, unknown), frame.copy()
+        for variable, cells in batch.cells.items():
+            if len(rows := np.flatnonzero(np.isnan(cells))):
+                result[variable] = filled(frame[variable], rows, batch.best_guesses(variable, rows))
+        return result
+
     def to_networkx(self) -> nx.DiGraph:
         """Return the graph, with each distribution as the table that inference uses."""
         return self._graph.copy()
@@ -217,7 +286,7 @@ class HybridNetwork:
     def __repr__(self) -> str:
         continuous = sum(isinstance(table.head, Basis) for table in self._engine.tables.values())
         kinds = f"{len(self._graph) - continuous} discrete and {continuous} continuous variables"
-        return f"<HybridNetwork: {kinds}, {counted(self._graph.number_of_edges(), 'arc')}>"
+        return f"<{type(self).__name__}: {kinds}, {counted(self._graph.number_of_edges(), 'arc')}>"
 
 
 def distribution_of(table: Conditional) -> Continuous | Discrete:

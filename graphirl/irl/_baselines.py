@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import optimize
 
-from graphirl.irl._task import Estimate, Task, history_frame, progress_bar
+from graphirl._progress import progress_bar
+from graphirl.irl._task import Estimate, Task, history_frame
 
 # Without it, the value of a state that was on offer but never chosen would be infinite.
 _RIDGE = 1e-3

@@ -30,14 +30,23 @@ class Features(NamedTuple):
 
     def designs(self, space: StateSpace) -> tuple[Design, Design]:
         edges = space.edge_index if self.passive else range(space.n_edges)
-        return (
-            _design(self.cost, space.node_attributes, space.states, "state"),
-            _design(self.passive, space.edge_attributes, edges, "edge"),
-        )
+        cost = _design(self.cost, space.node_attributes, space.states, "state")
+        passive = _design(self.passive, space.edge_attributes, edges, "edge")
+        _check_independent(cost.names, cost.columns, "the other features")
+        # A choice shows only how the edges that leave one state differ from each other.
+        contrasts = passive.columns - passive.columns[space.offsets[space.sources]]
+        _check_independent(passive.names, contrasts, "the other features and the edge's source")
+        return cost, passive
+
+
+def _check_independent(names: list[str], columns: np.ndarray, others: str) -> None:
+    for count, name in enumerate(names, 1):
+        if np.linalg.matrix_rank(columns[:, :count]) < count:
+            raise ModelError(f"the feature {name!r} follows from {others}; leave it out")
 
 
 def read_names(names: Names) -> tuple[Hashable, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
 
 
 def _design(
@@ -79,7 +88,8 @@ def _columns(
     if np.isfinite(numbers).mean() > 0.5:
         refuse(~np.isfinite(numbers), "mostly numeric, but not a finite number")
         return {str(name): numbers}
-    labels = np.array([str(value) for value in values])
+    # OSMnx lists the classes of the ways that it has merged into one edge.
+    labels = np.array([min(map(str, v)) if isinstance(v, list) and v else str(v) for v in values])
     levels = [level for level, _ in Counter(labels.tolist()).most_common()]
     if len(levels) > _MOST_LEVELS:
         raise LimitError(

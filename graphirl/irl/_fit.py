@@ -176,7 +176,7 @@ def _read_passive(space: StateSpace, passive: pd.Series | str) -> np.ndarray:
         raise ModelError(
             f"the given passive dynamics are zero or absent on {counted(len(closed), 'edge')} of "
             f"the log's graph: {offenders(space.edge_labels(closed))}. Give them a weight, or "
-            "build the log on a graph without them"
+            "remove them from the graph"
         )
     space.check_weights(weights, "passive=")
     return log_normalised(space, weights)

@@ -34,7 +34,7 @@ def interval(
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ModelError(f"level must lie between 0 and 1, not {level!r}")
     if between is not None and (
-        quantity == "passive" or isinstance(between, str) or len(between) != 2
+        quantity == "passive" or not isinstance(between, tuple | list) or len(between) != 2
     ):
         raise ModelError("between takes two groups, for their policy, costs or values")
     pair = None if between is None else locate(fit.groups, between, "group")

@@ -7,10 +7,11 @@ of the objective.
 
 import numpy as np
 
+from graphirl._progress import progress_bar
 from graphirl.irl._curvature import Curvature
 from graphirl.irl._evidence import StrengthSearch, improved
-from graphirl.irl._laplace_model import Model, Point, Strengths
-from graphirl.irl._task import Estimate, Task, history_frame, progress_bar
+from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
+from graphirl.irl._task import Estimate, Task, history_frame
 from graphirl.lmdp._bellman import Bellman
 
 FIRST_STRENGTHS = Strengths(cost=10.0, passive=2.0, edge=10.0)
@@ -27,19 +28,23 @@ def estimate(task: Task) -> Estimate:
     strengths = FIRST_STRENGTHS._replace(**task.strengths)
     search = None if task.strengths else StrengthSearch(model, np.random.default_rng(task.seed))
     records: list[dict[str, float]] = []
-    converged = False
+    terms, converged = [], False
     with progress_bar("Laplace", task.progress) as bar:
         while len(records) < task.max_iter and not converged:
             curvature = Curvature(model, point, strengths)
             point, promised = descend(curvature)
-            objective = model.objective(point, strengths)
-            records.append({"objective": objective, **named(model, strengths)})
+            objective = max(model.objective(point, strengths), 1.0)
+            records.append(named(model, strengths))
+            terms.append([model.objective(point, Strengths(0, 0, 0)), *squared_gaps(point) / 2])
             bar.update()
             if search is None:
-                converged = promised <= task.tol * max(objective, 1.0)
-            elif promised < 0.05 * objective:  # the evidence means little far from the mode
+                converged = promised <= task.tol * objective
+            elif promised < 0.05 * objective:  # far from the mode the evidence means little
                 strengths, change = improved(strengths, search.determined(curvature), point)
                 search = search if change > _SETTLED and len(records) < _MOST_UPDATES else None
+    history = history_frame(records)
+    # Under the final strengths throughout, so that the rows can be compared.
+    history.insert(0, "objective", np.array(terms) @ [1, *strengths])
     values, log_weights = model.values(point.theta), model.log_weights(point.theta)
     edge_costs = np.zeros((len(values), task.space.n_edges))
     edge_costs[task.choices.groups, task.choices.edges] = point.u
@@ -48,7 +53,7 @@ def estimate(task: Task) -> Estimate:
         log_weights,
         as_edge_costs(Bellman(task.space, task.gamma), log_weights, values, edge_costs),
         converged,
-        (history_frame(records),),
+        (history,),
         named(model, strengths),
         {"theta": point.theta, "u": point.u},
     )

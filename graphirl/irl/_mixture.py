@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
+from graphirl._progress import progress_bar
 from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted
 from graphirl.irl._curvature import Curvature
 from graphirl.irl._features import Features
@@ -23,7 +24,6 @@ from graphirl.irl._fit import fit
 from graphirl.irl._laplace import descend
 from graphirl.irl._laplace_model import Model, Point, Strengths
 from graphirl.irl._result import Fit
-from graphirl.irl._task import progress_bar
 from graphirl.lmdp._choices import Choices
 from graphirl.lmdp._paths import Paths, _count_moves, _read_paths
 from graphirl.lmdp._problem import read_gamma

@@ -3,18 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from graphirl.irl._features import Features
 from graphirl.lmdp._choices import Choices
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
-
-_QUIET_SECONDS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +35,6 @@ class Task:
     @cached_property
     def choices(self) -> Choices:
         return Choices.from_counts(self.space, self.log._counts)
-
-
-def progress_bar(title: str, is_wanted: bool) -> Any:
-    """A counter of iterations that shows only once a fit has taken a while."""
-    return tqdm(desc=title, delay=_QUIET_SECONDS, leave=False, disable=not is_wanted)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphirl._progress import progress_bar
 from graphirl.irl import _vb_kernels as kernels
-from graphirl.irl._task import Estimate, Task, history_frame, progress_bar
+from graphirl.irl._task import Estimate, Task, history_frame
 from graphirl.irl._vb_kernels import HYPERPRIOR, Gaussian
 from graphirl.lmdp._choices import Choices
 

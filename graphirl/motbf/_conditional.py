@@ -11,11 +11,11 @@ from graphirl.errors import DataError, ModelError, counted, offenders, plain
 from graphirl.motbf._basis import Basis
 from graphirl.motbf._density import Density, divided, normalised_rows
 from graphirl.motbf._factor import Factor, Frame, Points, encode, frame_size, read_frame
-from graphirl.motbf._local import Cells, Hats, ParentBasis
+from graphirl.motbf._local import ParentBasis
 from graphirl.motbf._piecewise import Piecewise
 from graphirl.motbf._potential import Potential, labelled, row_blocks
 
-Given = Mapping[Hashable, Cells | Hats | Iterable[Hashable]]
+Given = Mapping[Hashable, Basis | Iterable[Hashable]]
 
 _SUM_TOLERANCE = 1e-4  # published tables are rounded
 
@@ -36,6 +36,7 @@ class Conditional:
 
     Examples
     --------
+    >>> from graphirl.motbf import Hats
     >>> wet = Conditional(["no", "yes"], [[0.9, 0.1], [0.3, 0.7]], given={"rain": Hats([0, 10])})
     >>> wet({"rain": 5}).round(2).to_dict()
     {'no': 0.6, 'yes': 0.4}

@@ -1,6 +1,6 @@
 """One array of coefficients with named axes: the unit that potentials are made of."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -46,18 +46,32 @@ class Factor:
 
 def _gather(array: np.ndarray, frames: list[Frame], observed: list[Any]) -> np.ndarray:
     """Contract the leading axes with the few functions that are non-zero at each row's values."""
-    positions, weights = [np.arange(len(array))[:, None]], np.ones((1, 1))
+    positions, weights = local_terms(frames, observed)
+    terms = array[np.arange(len(array))[:, None], *positions]
+    if not any(isinstance(frame, Basis) for frame in frames):
+        return terms[:, 0]
+    return np.einsum("rt...,rt->r...", terms, weights)
+
+
+def local_terms(
+    frames: Sequence[Frame], observed: Sequence[Any]
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The products of functions that are non-zero at each row's values.
+
+    Returns each product's position along each frame, and its value; all broadcast to (row, term).
+    """
+    positions: list[np.ndarray] = []
+    weights = np.ones((1, 1))
     for frame, values in zip(frames, observed, strict=True):
-        if isinstance(frame, Basis):
-            first, heights = frame._local(np.atleast_1d(values))
-        else:
-            first, heights = np.atleast_1d(values), np.ones((1, 1))
-        # Each row's terms so far, times this variable's, laid out flat.
+        if not isinstance(frame, Basis):
+            positions.append(np.reshape(values, (-1, 1)))
+            continue
+        first, heights = frame._local(np.atleast_1d(values))
         n_terms, width = weights.shape[1], heights.shape[1]
         positions = [p if p.shape[1] == 1 else np.repeat(p, width, axis=1) for p in positions]
-        positions.append(first[:, None] + (np.tile(np.arange(width), n_terms) if width > 1 else 0))
+        positions.append(first[:, None] + np.tile(np.arange(width), n_terms))
         weights = (weights[:, :, None] * heights[:, None, :]).reshape(-1, n_terms * width)
-    return np.einsum("rt...,rt->r...", array[tuple(positions)], weights)
+    return positions, weights
 
 
 def frame_size(frame: Frame) -> int:

@@ -232,3 +232,15 @@ def test_a_gap_in_a_feature_is_named():
     nx.set_node_attributes(graph, {"a": 1, "b": 2}, "shops")
     with pytest.raises(ModelError, match="'shops' is missing at 1 state, such as 'c'"):
         irl.fit(Transitions.from_paths([list("abc")], graph), cost_features="shops")
+
+
+def test_a_log_without_any_choice_converges():
+    assert irl.fit(Transitions.from_paths([list("abc")])).converged
+
+
+def test_a_feature_that_no_move_can_reveal_is_refused():
+    graph = nx.cycle_graph(4, nx.DiGraph)
+    graph.add_edges_from([(0, 2), (1, 3)])
+    nx.set_edge_attributes(graph, {edge: edge[0] for edge in graph.edges}, "height")
+    with pytest.raises(ModelError, match="'height' follows from"):
+        irl.fit(Transitions.from_paths([[0, 1, 2]], graph), passive_features="height")

@@ -1,0 +1,155 @@
+"""Exact inference for every row of a table, batched over rows that miss the same cells."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.bn._cells import check_table, describe_cells, is_missing, real_numbers, state_numbers
+from graphirl.bn._engine import Engine
+from graphirl.bn._evidence import Evidence
+from graphirl.errors import DataError, offenders
+from graphirl.motbf import Basis
+from graphirl.motbf._circuit import Outcome
+from graphirl.motbf._piecewise import Piecewise
+from graphirl.motbf._potential import check_variables, row_blocks
+
+_ADVICE = 'Pass unknown="missing" to treat such cells as missing'
+
+
+class Batch:
+    """A table's cells, as state numbers and reals with NaN for missing, ready to be queried."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        frame: pd.DataFrame,
+        marks: Collection[Hashable],
+        unknown: str,
+        ignored: Collection[Hashable] = (),
+    ) -> None:
+        check_table(frame)
+        check_variables(engine.tables, ignored)
+        if unknown not in ("error", "missing"):
+            raise DataError(f'unknown must be "error" or "missing", not {unknown!r}')
+        _check_names(engine.tables, frame.columns.tolist())
+        self._engine, self._index = engine, frame.index
+        self.cells = {
+            variable: _encode(frame[variable], table.head, marks, unknown)
+            for variable, table in engine.tables.items()
+            if variable in frame.columns and variable not in ignored
+        }
+
+    def log_likelihood(self) -> np.ndarray:
+        found = np.empty(len(self._index))
+        for rows, outcome in self._outcomes(np.arange(len(found)), []):
+            found[rows] = outcome.log_total
+        return found
+
+    def posteriors(
+        self,
+        variable: Hashable,
+        read: Callable[[Any], np.ndarray],
+        width: int,
+        rows: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Reduce each row's posterior, as probabilities or a Piecewise, to some numbers."""
+        chosen = np.arange(len(self._index)) if rows is None else rows
+        found = np.empty((len(self._index), width))
+        for block, outcome in self._outcomes(chosen, [variable]):
+            if not outcome.marginals:
+                wrong = self._index[block[np.broadcast_to(outcome.result <= 0, len(block))]]
+                raise DataError(f"the network finds these rows impossible: {offenders(wrong)}")
+            marginal = outcome.marginals[variable]
+            if isinstance(marginal, tuple):
+                basis, coefficients = marginal
+                marginal = Piecewise(basis.breaks, basis._at_nodes(coefficients))
+            found[block] = read(marginal).reshape(-1, width)
+        return found[chosen]
+
+    def best_guesses(self, variable: Hashable, rows: np.ndarray | None = None) -> Any:
+        """The posterior mean, or the most probable state."""
+        head = self._engine.tables[variable].head
+        if isinstance(head, Basis):
+            return self.posteriors(variable, Piecewise.mean, 1, rows)[:, 0]
+        return head[
+            self.posteriors(variable, lambda p: p.argmax(axis=1), 1, rows)[:, 0].astype(int)
+        ]
+
+    def _outcomes(
+        self, rows: np.ndarray, wanted: list[Hashable]
+    ) -> Iterator[tuple[np.ndarray, Outcome]]:
+        engine, variables = self._engine, list(self.cells)
+        is_seen = np.array([~np.isnan(cells[rows]) for cells in self.cells.values()], dtype=bool)
+        is_seen = is_seen.reshape(len(variables), len(rows))
+        order = np.lexsort([*np.packbits(is_seen, axis=0), np.zeros(len(rows))])
+        changes = np.flatnonzero(np.diff(is_seen[:, order], axis=1).any(axis=0)) + 1
+        for members in np.split(order, changes) if len(rows) else []:
+            seen = [variables[n] for n in np.flatnonzero(is_seen[:, members[0]])]
+            route = engine.elimination(Evidence(dict.fromkeys(seen)), wanted, local=bool(wanted))
+            # Restricting a table gathers a few slices of it for each row.
+            for block in row_blocks(len(members), 4 * route.memory):
+                picked = rows[members[block]]
+                yield (
+                    picked,
+                    engine.run(route, Evidence({v: self._points(v, picked) for v in seen})),
+                )
+
+    def _points(self, variable: Hashable, rows: np.ndarray) -> np.ndarray:
+        cells = self.cells[variable][rows]
+        return (
+            cells
+            if isinstance(self._engine.tables[variable].head, Basis)
+            else cells.astype(np.intp)
+        )
+
+
+def quantiles(densities: Piecewise, levels: np.ndarray) -> np.ndarray:
+    n_rows = len(densities.heights)
+    return densities.ppf(np.tile(levels, n_rows), np.repeat(np.arange(n_rows), len(levels)))
+
+
+def filled(column: pd.Series, rows: np.ndarray, guesses: Any) -> pd.Series:
+    """Put guesses in some rows of a column, changing its type only if they do not fit it."""
+    cells = column.to_numpy(dtype=object, copy=True)
+    cells[rows] = np.asarray(guesses, dtype=object)
+    result = pd.Series(cells, column.index, name=column.name)
+    if isinstance(guesses, np.ndarray):
+        return result.astype(float)
+    is_plain = not isinstance(column.dtype, pd.CategoricalDtype) and column.notna().any()
+    if is_plain or result.isin(getattr(column.dtype, "categories", [])).all():
+        return result.astype(column.dtype)
+    return result.infer_objects()
+
+
+def _check_names(variables: Collection[Hashable], columns: list[Hashable]) -> None:
+    """A variable with no column counts as missing, so make sure that it is not just misspelt."""
+    spare = {str(column).strip().lower(): column for column in columns if column not in variables}
+    for variable in (variable for variable in variables if variable not in columns):
+        if (spelling := str(variable).strip().lower()) in spare:
+            raise DataError(
+                f"rename the column {spare[spelling]!r} to {variable!r}, as the network has it"
+            )
+    if columns and len(spare) == len(columns):
+        raise DataError(
+            f"no column is a variable of the network, which has {offenders(list(variables))}"
+        )
+
+
+def _encode(column: pd.Series, head: Any, marks: Collection[Hashable], unknown: str) -> np.ndarray:
+    absent = is_missing(column, marks)
+    if isinstance(head, Basis):
+        cells = real_numbers(column)
+        if (wrong := np.isnan(cells) & ~absent).any():
+            raise DataError(f"{describe_cells(column, wrong)}, where it needs numbers")
+        strange = ~absent & ((cells < head.domain[0]) | (cells > head.domain[1]))
+        why = "outside its domain [{:.6g}, {:.6g}], which domains= in bn.fit widens".format(
+            *head.domain
+        )
+    else:
+        cells = state_numbers(column, head)
+        strange, why = np.isnan(cells) & ~absent, f"which is not among its states {offenders(head)}"
+    if strange.any() and unknown == "error":
+        raise DataError(f"{describe_cells(column, strange)}, {why}. {_ADVICE}")
+    return np.where(absent | strange, np.nan, cells)

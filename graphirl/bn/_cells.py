@@ -1,0 +1,48 @@
+"""Read the cells of a user's table, some of which are missing."""
+
+from collections.abc import Collection, Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, counted, offenders
+from graphirl.states import label_index
+
+
+def check_table(frame: Any) -> None:
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"expected a pandas DataFrame, not {type(frame).__name__}")
+    if frame.columns.has_duplicates:
+        raise DataError(
+            f"the table repeats the column {offenders(frame.columns[frame.columns.duplicated()])}"
+        )
+
+
+def is_missing(column: pd.Series, marks: Collection[Hashable]) -> np.ndarray:
+    return (column.isna() | column.isin(marks)).to_numpy()
+
+
+def state_numbers(column: pd.Series, states: pd.Index) -> np.ndarray:
+    """Each cell's position among the states, as a float; NaN where it is none of them."""
+    codes, found = pd.factorize(column)
+    position = {state: number for number, state in enumerate(states.tolist())}
+    return np.array([*(position.get(label, np.nan) for label in found.tolist()), np.nan])[codes]
+
+
+def real_numbers(column: pd.Series) -> np.ndarray:
+    """Each cell as a float; NaN where it is not a number."""
+    if column.dtype.kind in "mM":
+        raise DataError(
+            f"column {column.name!r} holds times; turn them into numbers, such as the hour or the "
+            "days since a start"
+        )
+    cells = column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
+
+
+def describe_cells(column: pd.Series, chosen: np.ndarray) -> str:
+    """Word some cells for a message: their values, and their rows."""
+    values, rows = label_index(column[chosen].unique()), column.index[chosen]
+    where = f"{counted(len(rows), 'row')} ({offenders(rows)})"
+    return f"column {column.name!r} has {offenders(values)} in {where}"

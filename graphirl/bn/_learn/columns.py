@@ -1,0 +1,108 @@
+"""Decide how each column of a table is read."""
+
+import warnings
+from collections.abc import Collection, Hashable
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from graphirl.bn._cells import describe_cells, is_missing, real_numbers, state_numbers
+from graphirl.bn._learn.variables import Categorical, Real, Variable
+from graphirl.errors import DataError, GraphIRLWarning, LimitError
+from graphirl.motbf._basis import Domain
+from graphirl.states import label_index
+
+_MOST_CODES = 10  # distinct whole numbers that are still taken for categories
+_MOST_STATES, _MOST_NAMED_STATES = 500, 5000
+
+
+def read_column(
+    column: pd.Series,
+    weights: np.ndarray,
+    marks: Collection[Hashable],
+    is_discrete: bool | None,
+    domain: Domain | None,
+    is_spline: bool,
+) -> Variable:
+    """Read a column. `is_discrete` is what the user said of it, if anything."""
+    present = ~is_missing(column, marks)
+    if not present.any():
+        raise DataError(f"column {column.name!r} has no values; drop it")
+    if (
+        is_discrete
+        or column.dtype.kind == "b"
+        or (isinstance(column.dtype, pd.CategoricalDtype) and domain is None)
+    ):
+        return _categorical(column, present, weights, "categories", is_named=bool(is_discrete))
+    numbers = np.where(present, real_numbers(column), np.nan)
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    is_text = pd.api.types.infer_dtype(column[present]) in (
+        "string",
+        "mixed",
+        "boolean",
+        "date",
+        "bytes",
+    )
+    if (
+        is_text
+        and domain is None
+        and (len(distinct) <= _MOST_CODES or np.isnan(numbers[present]).mean() > 0.5)
+    ):
+        return _categorical(column, present, weights, "categories")
+    if (wrong := present & ~np.isfinite(numbers)).any():
+        raise DataError(
+            f"{describe_cells(column, wrong)}, among its numbers. If that marks a missing value, "
+            "pass it as missing=; if the column holds categories, name it in discrete="
+        )
+    if domain is None and len(distinct) == 1:
+        return _categorical(column, present, weights, "constant")
+    is_whole = bool((distinct % 1 == 0).all())
+    has_few = len(distinct) <= min(_MOST_CODES if is_whole else 2, present.sum() / 2)
+    if has_few and is_discrete is None and domain is None:
+        return _categorical(column, present, weights, "numbers as categories")
+    if is_whole and len(distinct) == present.sum() > 20 and np.ptp(distinct) < 1.5 * len(distinct):
+        warnings.warn(
+            f"column {column.name!r} looks like a row number or an ID; it is modelled as a real "
+            "number, but is probably better dropped",
+            GraphIRLWarning,
+            stacklevel=4,
+        )
+    if domain is not None and (outside := (numbers < domain[0]) | (numbers > domain[1])).any():
+        raise DataError(f"{describe_cells(column, outside)}, outside its domain {domain}")
+    return Real(column.name, numbers, weights, domain, is_spline)
+
+
+def _categorical(
+    column: pd.Series,
+    present: np.ndarray,
+    weights: np.ndarray,
+    reading: str,
+    is_named: bool = False,
+) -> Categorical:
+    try:
+        labels = column[present].unique().tolist()
+    except TypeError as error:
+        raise DataError(f"column {column.name!r} has cells that are not single values") from error
+    is_id = len(labels) > max(present.sum() / 2, 20) and not is_named
+    if is_id or len(labels) > (_MOST_NAMED_STATES if is_named else _MOST_STATES):
+        raise LimitError(
+            f"column {column.name!r} has {len(labels):,} different values in {present.sum():,} "
+            "rows, like an ID or free text. Drop it or group its values; up to "
+            f"{_MOST_NAMED_STATES:,} are accepted if it is named in discrete="
+        )
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        unused = len(column.cat.categories) - len(labels)
+        marked = set(column[~present].dropna())
+        listed = column.cat.categories if unused <= _MOST_STATES else labels
+        labels = [label for label in listed if label not in marked]
+    else:
+        if all(isinstance(label, float) and label.is_integer() for label in labels):
+            labels = [int(label) for label in labels]  # pandas makes floats of codes with gaps
+        with suppress(TypeError):
+            labels = sorted(labels)
+    states = label_index(labels)
+    cells = np.where(present, state_numbers(column, states), np.nan)
+    return Categorical(
+        column.name, cells, weights, states, "constant" if len(states) == 1 else reading
+    )

@@ -1,0 +1,176 @@
+"""Fit one variable given its parents, and score the fit by cross-validation.
+
+A table row is a mixture of the head's parts, and hats mix table rows, so the likelihood is linear
+in the weights π and EM fits them. Each row is shrunk toward a blend of simple models:
+
+    π[row] = (expected counts + α · blend[row]) / (expected rows + α).
+
+All folds and all candidate strengths α run at once, as columns.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from graphirl.bn._learn.backoff import Regressions, products_of_pairs
+from graphirl.bn._learn.variables import Real, Variable
+from graphirl.motbf import Basis
+from graphirl.motbf._factor import frame_size, local_terms
+
+_POOLED_STEPS, _BLEND_STEPS, _TABLE_STEPS = 30, 12, 8
+_POOLED_SHARE = 0.002  # always in the blend, so that nothing that was seen is ruled out
+
+
+class Shape(NamedTuple):
+    """The level of the head, that of each parent, and how continuous parents act."""
+
+    head: int
+    parents: tuple[int, ...]
+    through: str = "hats"
+
+
+class Family:
+    """A variable and its parents, on some of the rows where all of them are present."""
+
+    def __init__(
+        self, child: Variable, parents: Sequence[Variable], rows: np.ndarray, n_folds: int
+    ) -> None:
+        """`rows` come shuffled. With one fold every row is trained on, and none held out."""
+        self.child, self.parents = child, parents
+        self.rows = rows[np.all([v.present[rows] for v in (child, *parents)], axis=0)]
+        weights = child.weights[self.rows, None]
+        is_held_out = (np.arange(len(self.rows))[:, None] % n_folds == np.arange(n_folds)) & (
+            n_folds > 1
+        )
+        self._training, self._held_out = weights * ~is_held_out, weights * is_held_out
+        self._pooled_by_level: dict[int, np.ndarray] = {}
+
+    def frames(self, shape: Shape) -> list[Any]:
+        """The parents' frames, then the head's."""
+        given = [
+            p.frame(level, shape.through)
+            for p, level in zip(self.parents, shape.parents, strict=True)
+        ]
+        return [*given, self.child.head(shape.head)]
+
+    def size(self, shape: Shape) -> int:
+        return prod(map(frame_size, self.frames(shape)))
+
+    def held_out(self, shape: Shape, strengths: Sequence[float]) -> np.ndarray:
+        """The held-out log-likelihood of each row, as (row, strength), times the row's weight."""
+        terms, tables = self._fit(shape, strengths)
+        logs = np.log(terms @ tables.reshape(terms.shape[1], -1) + 1e-300)
+        return np.einsum("rsf,rf->rs", logs.reshape(len(logs), *tables.shape[2:]), self._held_out)
+
+    def table(self, shape: Shape, strength: float) -> np.ndarray:
+        """The first fold's coefficients, with an axis for each parent and one for the head."""
+        frames = self.frames(shape)
+        weights = self._fit(shape, [strength])[1][:, :, 0, 0].reshape([*map(frame_size, frames)])
+        return (
+            self.child.coefficients(frames[-1], weights)
+            if isinstance(self.child, Real)
+            else weights
+        )
+
+    def _fit(self, shape: Shape, strengths: Sequence[float]) -> tuple[sparse.csr_array, np.ndarray]:
+        """The (row, weight) likelihood terms, and the (table row, part, strength, fold) weights."""
+        frames, pooled = self.frames(shape), self._pooled(shape.head)
+        terms = self._terms([*self.parents, self.child], frames)
+        if not self.parents:
+            return terms, np.repeat(pooled[None, :, None], len(strengths), axis=2)
+        blend = self._blend(terms, self._simple_models(frames, pooled), pooled)
+        # Only table rows that some data reach can move away from the blend.
+        n_parts = len(pooled)
+        reached, positions = np.unique(terms.indices // n_parts, return_inverse=True)
+        compact = (terms.data, positions * n_parts + terms.indices % n_parts, terms.indptr)
+        tables = np.repeat(blend[:, :, None], len(strengths), axis=2)
+        tables[reached] = _em(
+            sparse.csr_array(compact, shape=(terms.shape[0], len(reached) * n_parts)),
+            np.tile(self._training, len(strengths)),
+            tables[reached] * np.array(strengths)[:, None],
+            _TABLE_STEPS if any(isinstance(frame, Basis) for frame in frames) else 1,
+        )
+        return terms, tables
+
+    def _pooled(self, level: int) -> np.ndarray:
+        """The (part, fold) weights without parents, shrunk by one row toward even ones."""
+        if level not in self._pooled_by_level:
+            head = self.child.head(level)
+            even = np.full((1, frame_size(head), self._training.shape[1]), 1 / frame_size(head))
+            steps = _POOLED_STEPS if isinstance(head, Basis) else 1
+            self._pooled_by_level[level] = _em(
+                self._terms([self.child], [head]), self._training, even, steps
+            )[0]
+        return self._pooled_by_level[level]
+
+    def _terms(self, variables: Sequence[Variable], frames: Sequence[Any]) -> sparse.csr_array:
+        """Each row's value of each product of the frames' functions; B-splines integrate to one."""
+        cells = [variable.cells[self.rows] for variable in variables]
+        observed = [
+            x if isinstance(f, Basis) else x.astype(np.intp)
+            for x, f in zip(cells, frames, strict=True)
+        ]
+        positions, values = local_terms(frames, observed)
+        sizes = [frame_size(frame) for frame in frames]
+        flat = np.ravel_multi_index(positions, sizes)
+        values = np.broadcast_to(values, flat.shape)
+        if variables[-1] is self.child and isinstance(frames[-1], Basis):
+            values = values / frames[-1]._areas[positions[-1]]
+        starts = np.arange(len(flat) + 1) * flat.shape[1]
+        return sparse.csr_array(
+            (values.ravel(), flat.ravel(), starts), shape=(len(flat), prod(sizes))
+        )
+
+    @cached_property
+    def _regressions(self) -> Regressions:
+        assert isinstance(self.child, Real)
+        return Regressions(self.child, self.parents, self.rows, self._training)
+
+    def _simple_models(self, frames: list[Any], pooled: np.ndarray) -> list[np.ndarray]:
+        if isinstance(self.child, Real):
+            points = [f._points if isinstance(f, Basis) else np.arange(len(f)) for f in frames[:-1]]  # type: ignore[attr-defined]
+            return self._regressions.tables(points, frames[-1], pooled)
+        selectors = [
+            self._terms([p], [frame]) for p, frame in zip(self.parents, frames, strict=False)
+        ]
+        return products_of_pairs(
+            selectors, self.child.cells[self.rows].astype(int), self._training, pooled
+        )
+
+    def _blend(
+        self, terms: sparse.csr_array, models: list[np.ndarray], pooled: np.ndarray
+    ) -> np.ndarray:
+        """Mix the simple models and the pooled one, in the shares that fit each fold best."""
+        stack = np.stack([*models, np.broadcast_to(pooled, models[0].shape)])
+        n_folds = stack.shape[-1]
+        likelihoods = np.array(
+            [(terms @ model.reshape(-1, n_folds)).T for model in stack]
+        ).swapaxes(0, 1)
+        shares = np.full((n_folds, 1, len(stack)), 1 / len(stack))
+        for _ in range(_BLEND_STEPS):
+            pull = self._training.T[:, None] / (shares @ likelihoods + 1e-300)
+            shares = shares * (pull @ likelihoods.swapaxes(1, 2)) + 0.1
+            shares[:, :, -1] += 1
+            shares /= shares.sum(axis=2, keepdims=True)
+        return (1 - _POOLED_SHARE) * np.einsum(
+            "fm,mrpf->rpf", shares[:, 0], stack
+        ) + _POOLED_SHARE * pooled
+
+
+def _em(
+    terms: sparse.csr_array, training: np.ndarray, imagined: np.ndarray, steps: int
+) -> np.ndarray:
+    """Fit (table row, part, columns…) weights, given imagined counts of the same shape."""
+    weights, transposed = imagined / imagined.sum(axis=1, keepdims=True), terms.T
+    for _ in range(steps):
+        fitted = terms @ weights.reshape(terms.shape[1], training.shape[1])
+        weights = (
+            weights * (transposed @ (training / (fitted + 1e-300))).reshape(weights.shape)
+            + imagined
+        )
+        weights /= weights.sum(axis=1, keepdims=True)
+    return weights

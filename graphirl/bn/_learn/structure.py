@@ -1,0 +1,209 @@
+"""Learn a graph, scoring each family by the held-out likelihood of the model that it would get.
+
+That score differs between an arc and its reverse, so the best tree is a maximum branching (Edmonds
+1967) in place of Chow and Liu's spanning tree. Hill climbing starts from that tree.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from math import prod
+
+import networkx as nx
+import numpy as np
+from tqdm import tqdm
+
+from graphirl.bn._learn.family import Family, Shape
+from graphirl.bn._learn.parameters import TABLE_BUDGET, first_shape
+from graphirl.bn._learn.variables import PARENT_CELLS, Categorical, Real, Variable
+from graphirl.motbf._order import cliques, min_fill_order
+
+STRUCTURES = ("hill-climbing", "chow-liu", "tan")
+LARGEST_CLIQUE = 5_000_000  # entries, with a real variable counted as `_REAL_STATES`
+_REAL_STATES = 36
+_LARGEST_FITTED_CLIQUE = 20_000_000
+_SCORING_ROWS, _SCORING_BUDGET, _STRENGTHS = 5000, 20_000, (10.0, 200.0)
+_CANDIDATES = 12  # possible parents of each variable
+_ARC_PRICE = 3.0  # nats, since the best of many noisy scores flatters
+
+Arc = tuple[int, int]
+Change = dict[int, frozenset[int]]  # new parents, by child
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the user asked of the graph, by the variables' numbers."""
+
+    required: frozenset[Arc]
+    forbidden: frozenset[Arc]
+    max_parents: int
+
+
+class Search:
+    """A graph that is improved step by step, with every score that has been computed."""
+
+    def __init__(
+        self, variables: Sequence[Variable], rules: Rules, rows: np.ndarray, bar: tqdm
+    ) -> None:
+        self._variables, self._rules, self._bar = variables, rules, bar
+        self._rows = rows[:_SCORING_ROWS]
+        self._n_folds = 4 if len(self._rows) < 1500 else 2
+        self._scores: dict[tuple[int, frozenset[int]], float] = {}
+        self._alone: dict[int, np.ndarray] = {}
+        self._arcs = [
+            arc for arc in _promising_arcs(variables, self._rows) if arc not in rules.forbidden
+        ]
+        self.graph = nx.DiGraph()
+        self.graph.add_nodes_from(range(len(variables)))
+        self.graph.add_edges_from(sorted(rules.required))
+
+    def grow_tree(self) -> None:
+        """Give each variable at most one more parent."""
+        gains = nx.DiGraph()
+        gains.add_weighted_edges_from((*arc, self._gain(self._adding(*arc))) for arc in self._arcs)
+        tree = nx.maximum_branching(gains)
+        for parent, child in sorted(tree.edges, key=lambda arc: -gains.edges[arc]["weight"]):
+            self._try(self._adding(parent, child))
+
+    def climb(self) -> None:
+        """Add, remove, reverse or redirect the arc that gains most, until none gains."""
+        while True:
+            ranked = sorted(
+                ((self._gain(c), c) for c in self._changes()), key=lambda pair: -pair[0]
+            )
+            if not any(self._try(change) for gain, change in ranked if gain > 1e-9):
+                return
+
+    def _parents(self, child: int) -> frozenset[int]:
+        return frozenset(self.graph.pred[child])
+
+    def _adding(self, parent: int, child: int) -> Change:
+        return {child: self._parents(child) | {parent}}
+
+    def _changes(self) -> Iterator[Change]:
+        below = {node: nx.descendants(self.graph, node) for node in self.graph}
+        for parent, child in self._arcs:
+            if parent not in below[child] and not self.graph.has_edge(parent, child):
+                yield self._adding(parent, child)
+        for parent, child in self.graph.edges:
+            if (parent, child) not in self._rules.required:
+                removal = {child: self._parents(child) - {parent}}
+                yield removal
+                if (child, parent) not in self._rules.forbidden:
+                    yield removal | self._adding(child, parent)
+
+    def _try(self, change: Change) -> bool:
+        """Make a change, unless it closes a cycle or makes exact inference too costly."""
+        trial = self.graph.copy()
+        for child, parents in change.items():
+            trial.remove_edges_from(list(trial.in_edges(child)))
+            trial.add_edges_from((parent, child) for parent in sorted(parents))
+        allowed = max(LARGEST_CLIQUE, self._largest_clique(self.graph))
+        if (
+            is_fine := nx.is_directed_acyclic_graph(trial)
+            and self._largest_clique(trial) <= allowed
+        ):
+            self.graph = trial
+        return is_fine
+
+    def _largest_clique(self, graph: nx.DiGraph) -> int:
+        sizes = [
+            len(v.states) if isinstance(v, Categorical) else _REAL_STATES for v in self._variables
+        ]
+        scopes = [[child, *graph.pred[child]] for child in graph]
+        found = cliques(scopes, min_fill_order(scopes, sizes))
+        return max(prod(sizes[member] for member in clique) for clique in found)
+
+    def _gain(self, change: Change) -> float:
+        if any(len(parents) > self._rules.max_parents for parents in change.values()):
+            return -np.inf
+        return sum(
+            self._score(c, parents) - self._score(c, self._parents(c))
+            for c, parents in change.items()
+        )
+
+    def _score(self, child: int, parents: frozenset[int]) -> float:
+        """The gain over having no parents, on the rows where all the family is present."""
+        if parents and (child, parents) not in self._scores:
+            variables = [self._variables[parent] for parent in sorted(parents)]
+            family = Family(self._variables[child], variables, self._rows, self._n_folds)
+            shape, score = first_shape(family, _SCORING_BUDGET), -1e12
+            if len(family.rows) and family.size(shape) <= TABLE_BUDGET:
+                score = family.held_out(shape, _STRENGTHS).sum(axis=0).max()
+                score -= self._held_out_alone(child)[family.rows].sum()
+            self._scores[child, parents] = score - _ARC_PRICE * len(parents)
+            self._bar.update()
+        return self._scores.get((child, parents), 0.0)
+
+    def _held_out_alone(self, child: int) -> np.ndarray:
+        """By row of the table, for the best of a few heads: a parent must not win by smoothing."""
+        if child not in self._alone:
+            family = Family(self._variables[child], [], self._rows, self._n_folds)
+            finest = first_shape(family, _SCORING_BUDGET).head
+            tried = [family.held_out(Shape(level, ()), [1.0])[:, 0] for level in range(finest + 1)]
+            self._alone[child] = np.zeros(len(family.child.cells))
+            self._alone[child][family.rows] = max(tried, key=np.sum)
+        return self._alone[child]
+
+
+def limit_splits(graph: nx.DiGraph, variables: Mapping[Hashable, Variable]) -> None:
+    """Hold the real variables of large cliques to few enough split points for exact inference."""
+    listed, numbers = list(variables.values()), {name: n for n, name in enumerate(variables)}
+    scopes = [[numbers[name] for name in (child, *graph.pred[child])] for child in graph]
+
+    def size(number: int) -> int:
+        variable = listed[number]
+        if isinstance(variable, Categorical):
+            return len(variable.states)
+        return (PARENT_CELLS[variable.finest] + 1) * min(
+            graph.out_degree(variable.name), 2
+        ) ** 2 or 1
+
+    for clique in cliques(scopes, min_fill_order(scopes, [size(n) for n in range(len(listed))])):
+        reals = [listed[n] for n in clique if isinstance(listed[n], Real)]
+        while reals and prod(map(size, clique)) > _LARGEST_FITTED_CLIQUE:
+            finest = max(reals, key=lambda variable: variable.finest)
+            if finest.finest <= 3:
+                break
+            finest.finest -= 1
+
+
+def _promising_arcs(variables: Sequence[Variable], rows: np.ndarray) -> list[Arc]:
+    """For each variable, arcs from those with which its coarse bins share the most information."""
+    varying = [n for n, v in enumerate(variables) if v.reading != "constant"]
+    if len(varying) <= _CANDIDATES + 1:
+        return list(permutations(varying, 2))
+    bins = {n: _coarse_bins(variables[n], rows) for n in varying}
+    arcs = []
+    for child in varying:
+        shared = {n: _information(bins[n], bins[child]) for n in varying if n != child}
+        arcs += [(n, child) for n in sorted(shared, key=lambda n: -shared[n])[:_CANDIDATES]]
+    return arcs
+
+
+def _coarse_bins(variable: Variable, rows: np.ndarray) -> np.ndarray:
+    cells = variable.cells[rows]
+    if isinstance(variable, Real):
+        cells = np.where(
+            np.isnan(cells), np.nan, np.digitize(variable.scores(cells), [-1, -0.3, 0.3, 1])
+        )
+    return np.unique(cells, return_inverse=True)[1]
+
+
+def _information(first: np.ndarray, second: np.ndarray) -> float:
+    """Mutual information in nats over all rows, less what chance alone would give."""
+    width = second.max() + 1
+    counts = np.bincount(first * width + second, minlength=(first.max() + 1) * width).reshape(
+        -1, width
+    )
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(first)
+    seen = counts > 0
+    return float(
+        counts[seen] @ np.log(counts[seen] / expected[seen]) - (len(counts) - 1) * (width - 1) / 2
+    )
+
+
+def numbered_arcs(
+    arcs: Sequence[tuple[Hashable, Hashable]], numbers: Mapping[Hashable, int]
+) -> frozenset[Arc]:
+    return frozenset((numbers[parent], numbers[child]) for parent, child in arcs)

@@ -1,0 +1,196 @@
+"""A column as the learner sees it: its cells, and the bases and splits that it may be given.
+
+Cells are floats, NaN where missing. A *level* indexes a ladder of ever finer choices.
+"""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from graphirl.motbf import Cells, Hats, Spline
+from graphirl.motbf._basis import Domain
+
+HEAD_CELLS = (1, 2, 3, 4, 6, 9, 13, 18, 26, 36, 50)
+PARENT_CELLS = (1, 2, 4, 8, 16, 32)  # nested, so that a variable's children share split points
+_TAIL_STRETCH = 1.5  # split points lie at the quantiles of a Gaussian this much wider
+_SPIKE_SHARE, _SPIKE_HEIGHT, _SPIKE_ROWS = 0.05, 6, 20
+
+
+class Variable:
+    """What both kinds of column have."""
+
+    reading: str
+
+    def __init__(self, name: Hashable, cells: np.ndarray, weights: np.ndarray) -> None:
+        self.name, self.cells, self.weights = name, cells, weights
+        self.present = ~np.isnan(cells)
+        self.finest = len(PARENT_CELLS) - 1  # the highest level at which it may act on a child
+
+    def head(self, level: int) -> Any:
+        """The basis or the states that describe it."""
+        raise NotImplementedError
+
+    def frame(self, level: int, through: str) -> Any:
+        """The cells, hats or states through which it acts on a child."""
+        raise NotImplementedError
+
+    def predictors(self, values: np.ndarray) -> np.ndarray:
+        """Columns of a regression on it, at some of its encoded values."""
+        raise NotImplementedError
+
+
+class Categorical(Variable):
+    def __init__(
+        self, name: Hashable, cells: np.ndarray, weights: np.ndarray, states: pd.Index, reading: str
+    ) -> None:
+        super().__init__(name, cells, weights)
+        self.states, self.reading = states, reading
+
+    def head(self, level: int) -> pd.Index:
+        return self.states
+
+    def frame(self, level: int, through: str) -> pd.Index:
+        return self.states
+
+    def predictors(self, values: np.ndarray) -> np.ndarray:
+        return 1.0 * (values[:, None] == self._common_states)
+
+    @cached_property
+    def _common_states(self) -> np.ndarray:
+        return np.argsort(-np.bincount(self.cells[self.present].astype(int)), kind="stable")[:50]
+
+
+class Real(Variable):
+    """A real column. A value far more frequent than its neighbours is a *spike*.
+
+    A spike gets a narrow box of its own, as wide as the column's last decimal place.
+    """
+
+    def __init__(
+        self,
+        name: Hashable,
+        cells: np.ndarray,
+        weights: np.ndarray,
+        domain: Domain | None,
+        is_spline: bool,
+    ) -> None:
+        super().__init__(name, cells, weights)
+        self._distinct, inverse, rows = np.unique(
+            cells[self.present], return_inverse=True, return_counts=True
+        )
+        self._masses = np.bincount(inverse, weights[self.present]) / weights[self.present].sum()
+        low, high = self._distinct[[0, -1]]
+        span = high - low or np.ptp(domain or (0, 1)) / 10
+        self.step = _recording_step(self._distinct, span)
+        margin = span * (1.0 if is_spline else 0.1) + self.step
+        ends = np.array(domain or (-np.inf, np.inf))
+        self.domain: Domain = tuple(
+            np.where(np.isinf(ends), [low - margin, high + margin], ends).tolist()
+        )
+
+        beside = np.median(
+            [np.roll(np.pad(self._masses, 2), shift)[2:-2] for shift in (-2, -1, 1, 2)], axis=0
+        )
+        tallest = np.maximum(np.append(self._masses[1:], 0), np.append(0, self._masses[:-1]))
+        is_spike = (self._masses > _SPIKE_SHARE) & (rows >= _SPIKE_ROWS) & is_spline
+        is_spike &= (self._masses > _SPIKE_HEIGHT * beside) & (self._masses > 3 * tallest)
+        self.spikes = self._distinct[is_spike]
+        self._smooth = np.where(is_spike, 1e-9, self._masses)
+        self.reading = "real"
+        if len(self._distinct) < self.present.sum() / 2:
+            self.reading += ", with ties"
+        if len(self.spikes):
+            self.reading += f", spike at {', '.join(f'{spike:g}' for spike in self.spikes)}"
+            self.reading += f" of width {self.step:.3g}"
+        self._made: dict[Any, Any] = {}
+
+    def head(self, level: int) -> Spline:
+        if level not in self._made:
+            inner, (low, high) = self._quantiles(HEAD_CELLS[level]), self.domain
+            gaps = np.diff(inner) if len(inner) > 1 else [self.step]
+            # One more knot on each side lets the density fall away just past the data.
+            outer = [
+                max(inner[0] - gaps[0] / 2, (2 * inner[0] + low) / 3),
+                min(inner[-1] + gaps[-1] / 2, (2 * inner[-1] + high) / 3),
+            ]
+            knots, walls = self._around_spikes(np.append(inner, outer), self.step / 2)
+            inside = np.concatenate([knots, np.repeat(walls, 4)])
+            inside = inside[(inside > low + 1e-3 * self.step) & (inside < high - 1e-3 * self.step)]
+            self._made[level] = Spline([low, *np.sort(inside), high])
+        return self._made[level]
+
+    def frame(self, level: int, through: str) -> Cells | Hats:
+        if (level, through) not in self._made:
+            splits = self._quantiles(PARENT_CELLS[level], thinned=False)
+            if through == "cells":
+                splits = np.concatenate(self._around_spikes(splits, self.step / 2))
+            else:  # a spike has a hat to itself
+                near = np.searchsorted(self._distinct, self.spikes)[:, None] + [-1, 0, 1]
+                splits = np.append(splits, self._distinct[near.clip(0, len(self._distinct) - 1)])
+            splits = np.unique(splits) if np.ptp(splits) else np.array(self.domain)
+            self._made[level, through] = (Hats if through == "hats" else Cells)(splits)
+        return self._made[level, through]
+
+    def coefficients(self, head: Spline, weights: np.ndarray) -> np.ndarray:
+        """Turn weights on a head's B-splines into coefficients that are level across each box."""
+        coefficients = weights / head._areas
+        for first in head._local(self.spikes)[0]:
+            box = slice(first, first + head.degree + 1)
+            coefficients[..., box] = (
+                weights[..., box].sum(axis=-1, keepdims=True) / head._areas[box].sum()
+            )
+        return coefficients
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """The standard Gaussian's quantile at each value's rank."""
+        return np.interp(values, self._distinct, self._distinct_scores)
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        mean = self._masses @ self._distinct
+        return (values - mean) / (np.sqrt(self._masses @ (self._distinct - mean) ** 2) or 1.0)
+
+    def predictors(self, values: np.ndarray) -> np.ndarray:
+        scores = self.scores(values)
+        return np.column_stack([self.standardised(values), scores, (scores**2 - 1) / 4])
+
+    @cached_property
+    def _distinct_scores(self) -> np.ndarray:
+        return ndtri(np.cumsum(self._masses) - self._masses / 2)
+
+    def _quantiles(self, cells: int, thinned: bool = True) -> np.ndarray:
+        """Split points from the least value to the greatest, spikes aside."""
+        levels = ndtr(_TAIL_STRETCH * ndtri(np.linspace(0, 1, cells + 1)))
+        ranks = (np.cumsum(self._smooth) - self._smooth / 2) / self._smooth.sum()
+        points = np.unique(np.interp(levels, ranks, self._distinct))
+        kept = [points[0]]
+        for point in points[1:]:  # knots closer than the recording step would fit the rounding
+            if not thinned or point - kept[-1] >= 1.4 * self._typical_gap or point == points[-1]:
+                kept.append(point)
+        return np.array(kept)
+
+    @cached_property
+    def _typical_gap(self) -> float:
+        if len(self._distinct) < 2:
+            return self.step
+        pairs = np.sqrt(self._smooth[1:] * self._smooth[:-1])
+        return float(
+            np.quantile(np.diff(self._distinct), 0.5, weights=pairs, method="inverted_cdf")
+        )
+
+    def _around_spikes(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct points that are clear of every spike's box, and the boxes' walls."""
+        is_clear = (np.abs(points[:, None] - self.spikes) > 1.5 * reach).all(axis=1)
+        return np.unique(points[is_clear]), np.unique([self.spikes - reach, self.spikes + reach])
+
+
+def _recording_step(distinct: np.ndarray, span: float) -> float:
+    """The last decimal place that the values use or, if they use too many, their least gap."""
+    gap = max(np.diff(distinct).min(initial=span), 1e-6 * span)
+    for place in 10.0 ** (np.floor(np.log10(gap) + 1e-6) - np.arange(3)):
+        if np.abs(distinct / place - np.round(distinct / place)).max() < 1e-3:
+            return float(place)
+    return float(gap)
