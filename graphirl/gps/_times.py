@@ -1,0 +1,99 @@
+"""Read a column of Unix times, timestamps or ISO 8601 text."""
+
+from collections.abc import Callable
+from datetime import tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError
+from graphirl.transitions._frames import refuse_rows
+
+Zone = str | tzinfo | None
+
+_OFFSET = r"(?<=:\d\d)(\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+_LATEST_SECONDS = 1e11  # the year 5138; larger numbers count milli-, micro- or nanoseconds
+
+
+def read_times(column: pd.Series, tz: Zone) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
+    """Return seconds, NaN where missing, and a function that puts seconds back in the same form."""
+    times = _parsed(column)
+    if times.dtype.kind != "M":
+        unit = _ticks_per_second(times)
+        return times.to_numpy() / unit, lambda seconds: seconds * unit
+    zone = _zone(tz)
+    if zone is not None:
+        times = _localised(times, zone) if times.dt.tz is None else times.dt.tz_convert(zone)
+    seconds = (times - pd.Timestamp(0, tz=times.dt.tz and "UTC")).dt.total_seconds().to_numpy()
+
+    def restore(seconds: np.ndarray) -> pd.DatetimeIndex:
+        stamps = pd.to_datetime(np.round(seconds * 1e3).astype(np.int64), unit="ms", utc=True)
+        return stamps.tz_convert(times.dt.tz)
+
+    return seconds, restore
+
+
+def local_times(column: pd.Series, tz: Zone) -> pd.Series:
+    """What the local clock showed, as timestamps with no zone."""
+    times, zone = _parsed(column), _zone(tz)
+    refuse_rows(times.isna(), f"column {column.name!r} is empty")
+    if times.dtype.kind != "M":
+        times = pd.to_datetime(times / _ticks_per_second(times), unit="s", utc=True)
+    if times.dt.tz is None:
+        return times
+    if zone is None and str(times.dt.tz) == "UTC":
+        raise DataError(
+            f"column {column.name!r} does not say what the local clock showed; pass a time zone, "
+            "such as tz='America/Chicago' or tz='UTC'"
+        )
+    return (times if zone is None else times.dt.tz_convert(zone)).dt.tz_localize(None)
+
+
+def _parsed(column: pd.Series) -> pd.Series:
+    """Floats or timestamps, with gaps where cells are empty."""
+    if column.dtype.kind == "M":
+        return column
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds()
+    cells = column if column.dtype.kind in "iuf" else column.astype(object)
+    if pd.to_numeric(cells.dropna()[:1], errors="coerce").notna().all():
+        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+        refuse_rows(
+            cells.notna() & ~np.isfinite(numbers), f"column {column.name!r} is not a number"
+        )
+        return numbers
+    text = cells.astype("string").str.strip()
+    has_offset = text.str.replace(_OFFSET, "", regex=True).ne(text).fillna(False).astype(bool)
+    if has_offset.any():
+        refuse_rows(text.notna() & ~has_offset, f"column {column.name!r} has UTC offsets, but none")
+    times = pd.to_datetime(text, format="ISO8601", utc=bool(has_offset.any()), errors="coerce")
+    refuse_rows(
+        text.notna() & times.isna(),
+        f"column {column.name!r} needs Unix times, timestamps or ISO 8601 text, and has none of them",
+    )
+    return times
+
+
+def _ticks_per_second(numbers: pd.Series) -> float:
+    typical, unit = numbers.abs().median(), 1.0
+    while typical / unit > _LATEST_SECONDS:
+        unit *= 1000
+    return unit
+
+
+def _zone(tz: Zone) -> tzinfo | None:
+    try:
+        return ZoneInfo(tz) if isinstance(tz, str) else tz
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise DataError(f"unknown time zone {tz!r}; use a name such as 'Europe/Lisbon'") from None
+
+
+def _localised(times: pd.Series, zone: tzinfo) -> pd.Series:
+    stamps = times.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    refuse_rows(
+        times.notna() & stamps.isna(),
+        f"column {times.name!r} needs UTC offsets: daylight saving in {zone} repeats or skips the time",
+    )
+    return stamps

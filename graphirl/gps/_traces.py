@@ -1,0 +1,155 @@
+"""Sort and clean GPS points, counting all that is left out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from graphirl.errors import DataError, ModelError
+from graphirl.gps._plane import Plane, to_degrees
+from graphirl.gps._times import Zone, read_times
+from graphirl.transitions._frames import column, refuse_rows
+
+_SHORTEST_JUMP = 150.0  # metres; below this a high speed is only noise over a short time
+_LONGEST_GLITCH = 3  # points
+
+
+class Columns(NamedTuple):
+    """Where a table keeps its points, and how to read them."""
+
+    trip: str
+    time: str
+    lon: str
+    lat: str
+    crs: Any
+    tz: Zone
+
+
+@dataclass(frozen=True, eq=False)
+class Traces:
+    """Points in order. A *piece* is a stretch of one trip with no break in it.
+
+    `rows` are positions in the user's table, and `places` are (point, x and y).
+    """
+
+    rows: np.ndarray
+    pieces: np.ndarray
+    seconds: np.ndarray
+    places: np.ndarray
+    report: Counter[str]
+
+    def without(self, unwanted: np.ndarray, why: str) -> Self:
+        report = self.report.copy()
+        report[f"left out: {why}"] += int(unwanted.sum())
+        return replace(self.only(~unwanted), report=report)
+
+    def only(self, chosen: np.ndarray) -> Self:
+        arrays = {
+            name: getattr(self, name)[chosen] for name in ("rows", "pieces", "seconds", "places")
+        }
+        return replace(self, **arrays)
+
+    def split(self, before: np.ndarray, why: str) -> Self:
+        """Start a new piece at each marked point."""
+        report = self.report.copy()
+        report[f"splits: {why}"] += int((before & self.continues).sum())
+        return replace(self, pieces=np.cumsum(before | ~self.continues), report=report)
+
+    @property
+    def continues(self) -> np.ndarray:
+        """Whether each point is in the same piece as the one before."""
+        return np.diff(self.pieces, prepend=-1) == 0
+
+    @property
+    def strides(self) -> np.ndarray:
+        """The distance from the point before, in a straight line; zero at the start of a piece."""
+        return np.hypot(*np.diff(self.places, axis=0, prepend=self.places[:1]).T) * self.continues
+
+    @property
+    def waits(self) -> np.ndarray:
+        return np.diff(self.seconds, prepend=self.seconds[:1])
+
+    def spans(self) -> Iterator[slice]:
+        starts = np.flatnonzero(~self.continues).tolist()
+        return map(slice, starts, [*starts[1:], len(self.rows)])
+
+
+def read_points(points: pd.DataFrame, names: Columns) -> tuple[Traces, Callable[[np.ndarray], Any]]:
+    """Return the points in degrees, a piece for each trip, and the function that restores times."""
+    trips, _ = pd.factorize(column(points, names.trip))
+    if points.empty:
+        raise DataError("the table has no points")
+    seconds, restore = read_times(_column_with_gaps(points, names.time), names.tz)
+    degrees = _degrees(points, names)
+    order = np.lexsort((seconds, trips))
+    traces = Traces(
+        order, trips[order], seconds[order], degrees[order], Counter(points=len(points))
+    )
+    lon, lat = np.abs(traces.places).T
+    traces = traces.without(
+        ~(np.isfinite(traces.seconds) & (lon <= 360) & (lat <= 90)), "no time or position"
+    )
+    if not len(traces.rows):
+        raise DataError("no point has both a time and a position")
+    return traces, restore
+
+
+def cleaned(traces: Traces, plane: Plane, max_gap: float, max_speed: float) -> Traces:
+    """Project to metres; drop repeats and glitches; split at jumps and long silences."""
+    traces = replace(traces, places=plane.metres(traces.places))
+    traces = traces.without(
+        traces.continues & (traces.waits == 0) & (traces.strides == 0), "repeated"
+    )
+
+    def jumps(traces: Traces) -> np.ndarray:
+        return traces.strides > np.maximum(max_speed * traces.waits, _SHORTEST_JUMP)
+
+    # A glitch is a short run that jumps away from a longer one.
+    is_jump = jumps(traces)
+    starts = np.flatnonzero(is_jump | ~traces.continues)
+    sizes = np.diff(starts, append=len(is_jump))
+    before = np.append(0, sizes[:-1]) * is_jump[starts]
+    after = np.append(sizes[1:] * is_jump[starts[1:]], 0)
+    is_glitch = (sizes <= _LONGEST_GLITCH) & (np.maximum(before, after) > sizes)
+    traces = traces.without(np.repeat(is_glitch, sizes), "jump")
+    return traces.split(jumps(traces), "jump").split(traces.waits > max_gap, "long gap")
+
+
+def check_positive(**options: Any) -> None:
+    for name, value in options.items():
+        if not isinstance(value, Real) or not value > 0:
+            raise ModelError(f"{name} must be a positive number, not {value!r}")
+
+
+def uses_geometry(points: pd.DataFrame, names: Columns) -> bool:
+    return names.lon not in points.columns and hasattr(points, "geometry")
+
+
+def _degrees(points: pd.DataFrame, names: Columns) -> np.ndarray:
+    if uses_geometry(points, names):
+        shapes = np.asarray(points.geometry, dtype=object)
+        is_other = ~(shapely.is_geometry(shapes) | pd.isna(shapes))
+        refuse_rows(pd.Series(is_other, points.index), "the geometry is not a shapely point")
+        shapes = np.where(pd.isna(shapes), None, shapes)
+        refuse_rows(
+            pd.Series(shapely.get_type_id(shapes) > 0, points.index), "the geometry is not a point"
+        )
+        shapes = np.where(shapely.is_empty(shapes), None, shapes)
+        coordinates = np.column_stack([shapely.get_x(shapes), shapely.get_y(shapes)])
+        return to_degrees(coordinates, names.crs or getattr(points, "crs", None), "the points")
+    axes = []
+    for name in (names.lon, names.lat):
+        cells = _column_with_gaps(points, name)
+        axes.append(pd.to_numeric(cells, errors="coerce").astype(float))
+        refuse_rows(cells.notna() & axes[-1].isna(), f"column {name!r} is not a number")
+    return to_degrees(np.column_stack(axes), names.crs, "the points")
+
+
+def _column_with_gaps(points: pd.DataFrame, name: str) -> pd.Series:
+    column(points[:0], name)  # only checks that it is there
+    return points[name]

@@ -1,0 +1,78 @@
+"""What a matcher hands back, and its table for the user."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, offenders
+from graphirl.gps._traces import Columns, Traces, uses_geometry
+
+_ADDED = ("trip", "time", "state", "source_trip")
+
+
+class Walk(NamedTuple):
+    """States joined by edges, the time at each, and the range of points that they came from."""
+
+    states: Sequence[int]
+    seconds: Sequence[float] | np.ndarray
+    points: slice
+
+
+def carried_columns(points: pd.DataFrame, names: Columns) -> pd.DataFrame:
+    used = [names.trip, names.time, names.lon, names.lat]
+    if uses_geometry(points, names):
+        used.append(points.geometry.name)
+    others = pd.DataFrame(points).drop(columns=used, errors="ignore")
+    if clash := [name for name in _ADDED if name in others.columns]:
+        raise DataError(
+            f"visits have a column {offenders(clash)} of their own; rename or drop yours"
+        )
+    return others
+
+
+def tabulate(
+    walks: list[Walk],
+    traces: Traces,
+    states: pd.Index,
+    trips: pd.Series,
+    others: pd.DataFrame,
+    restore: Callable[[np.ndarray], Any],
+) -> pd.DataFrame:
+    """A row for each visit, with the other columns of the last point before it."""
+    rows = []
+    for walk in walks:
+        latest = np.searchsorted(traces.seconds[walk.points], walk.seconds, side="right") - 1
+        rows.append(traces.rows[walk.points][latest.clip(0)])
+    sources = trips.iloc[[own[0] for own in rows]]
+    lengths = [len(walk.states) for walk in walks]
+    visits = pd.DataFrame(
+        {
+            "trip": _piece_ids(sources, trips).repeat(lengths),
+            "time": restore(np.concatenate([walk.seconds for walk in walks])),
+            "state": states[np.concatenate([walk.states for walk in walks])],
+            "source_trip": sources.array.repeat(lengths),
+        }
+    )
+    return pd.concat([visits, others.iloc[np.concatenate(rows)].reset_index(drop=True)], axis=1)
+
+
+def _piece_ids(sources: pd.Series, trips: pd.Series) -> Any:
+    """A trip's first piece keeps its id. Others get new numbers, or text such as "a#2"."""
+    is_later = sources.duplicated().to_numpy()
+    if not is_later.any():
+        return sources.array
+    if sources.dtype.kind in "iuf":
+        ids = sources.to_numpy(dtype=float if sources.dtype.kind == "f" else np.int64, copy=True)
+        ids[is_later] = trips.max() + np.arange(1, is_later.sum() + 1)
+        return ids
+    taken, copies, labels = set(trips), Counter[Any](), sources.tolist()
+    for position in np.flatnonzero(is_later):
+        source = labels[position]
+        while labels[position] in taken:
+            copies[source] += 1
+            labels[position] = f"{source}#{copies[source] + 1}"
+        taken.add(labels[position])
+    return pd.Series(labels).array
