@@ -1,9 +1,22 @@
-"""Read tables, logs, graphs and networks; write tables; save and load models."""
+"""Read tables, logs, points, graphs and networks; write tables and maps; save and load models."""
 
 from graphirl.io._archive import load, save
 from graphirl.io._bif import read_network
+from graphirl.io._gis import write_geojson, write_graphml
 from graphirl.io._graphs import read_graph
 from graphirl.io._logs import read_log
+from graphirl.io._points import read_points
 from graphirl.io._tables import read_table, write_table
 
-__all__ = ["load", "read_graph", "read_log", "read_network", "read_table", "save", "write_table"]
+__all__ = [
+    "load",
+    "read_graph",
+    "read_log",
+    "read_network",
+    "read_points",
+    "read_table",
+    "save",
+    "write_geojson",
+    "write_graphml",
+    "write_table",
+]

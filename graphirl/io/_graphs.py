@@ -1,27 +1,35 @@
-"""Read a state graph from an edge table or from GraphML."""
+"""Read a state graph from tables of edges and nodes, or from GraphML."""
 
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import networkx as nx
+import pandas as pd
 
-from graphirl.errors import DataError, FileError
+from graphirl.errors import DataError, FileError, counted, offenders
+from graphirl.io._cells import refuse
 from graphirl.io._files import PathLike, cause, format_suffix, reading
+from graphirl.io._headers import read_roles
 from graphirl.io._ids import id_labels
-from graphirl.io._tables import naming, read_table
+from graphirl.io._tables import naming
 
 _EDGE_NUMBERS = ("passive", "cost", "length")
 _NUMBERS = (*_EDGE_NUMBERS, "x", "y", "lon", "lat", "gamma")
+_NODE_EXTRAS = ("x", "y", "cost", "terminal")
+_KINDS = dict.fromkeys(_NUMBERS, "number")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def read_graph(
     path: PathLike,
     *,
-    source: str = "source",
-    target: str = "target",
+    nodes: PathLike | None = None,
+    source: str | None = None,
+    target: str | None = None,
+    node: str | None = None,
     undirected: bool = False,
+    crs: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
 ) -> nx.Graph:
@@ -35,10 +43,17 @@ def read_graph(
         A name that ends in ``.graphml`` or ``.xml`` is GraphML. Its attributes ``x``, ``y``,
         ``lon``, ``lat``, ``length``, ``passive``, ``cost``, ``gamma`` and ``terminal`` come back
         typed even where the file holds them as strings, as those of OSMnx do.
-    source, target : str
-        The table's columns. Columns ``passive``, ``cost`` and ``length`` become edge attributes.
+        Anything else is a table of edges, whose other columns become their attributes.
+    nodes : path, optional
+        A table that lists every node once. Its other columns become node attributes, with
+        coordinates such as ``lon`` and ``lat`` renamed to ``x`` and ``y``.
+    source, target, node : str, optional
+        The columns of ids. By default these names or other usual ones, such as ``u``, ``v``
+        and ``id``.
     undirected : bool
         Let every edge go both ways.
+    crs : str, optional
+        The system of ``x`` and ``y`` if they are not degrees, such as "EPSG:32616".
     decimal, encoding
         As in `read_table`.
 
@@ -47,21 +62,58 @@ def read_graph(
     networkx.Graph
         A multigraph if an edge with attributes is listed more than once.
     """
+    spelling: dict[str, Any] = {"decimal": decimal, "encoding": encoding}
     if format_suffix(Path(path)) in (".graphml", ".xml"):
         with naming(path):
             graph = _read_graphml(Path(path))
         graph = graph.to_undirected() if undirected else graph
     else:
-        columns = {source: "text", target: "text"} | dict.fromkeys(_EDGE_NUMBERS, "number")
-        edges = read_table(
-            path, columns, optional=_EDGE_NUMBERS, decimal=decimal, encoding=encoding
+        roles = {"source": source, "target": target} | dict.fromkeys(_EDGE_NUMBERS)
+        edges = read_roles(path, roles, _KINDS, optional=_EDGE_NUMBERS, **spelling)
+        graph = _from_edges(edges, undirected)
+    if nodes is not None:
+        roles = {"node": node} | dict.fromkeys(_NODE_EXTRAS)
+        table = read_roles(
+            nodes, roles, _KINDS, optional=_NODE_EXTRAS, gappy=("cost", "terminal"), **spelling
         )
-        attributes = [name for name in _EDGE_NUMBERS if name in edges] or None
-        simple, multi = (nx.Graph, nx.MultiGraph) if undirected else (nx.DiGraph, nx.MultiDiGraph)
-        graph = nx.from_pandas_edgelist(edges, source, target, attributes, create_using=simple)
-        if attributes and graph.number_of_edges() < len(edges):
-            graph = nx.from_pandas_edgelist(edges, source, target, attributes, create_using=multi)
+        with naming(nodes):
+            _add_nodes(graph, table)
+    if crs is not None:
+        graph.graph["crs"] = crs
     return nx.relabel_nodes(graph, id_labels(graph))
+
+
+def _from_edges(edges: pd.DataFrame, undirected: bool) -> nx.Graph:
+    attributes = _attributes(edges.drop(columns=["source", "target"]))
+    links = list(zip(edges["source"], edges["target"], attributes, strict=True))
+    graph = nx.Graph() if undirected else nx.DiGraph()
+    graph.add_edges_from(links)
+    if any(attributes) and graph.number_of_edges() < len(links):
+        graph = nx.MultiGraph() if undirected else nx.MultiDiGraph()
+        graph.add_edges_from(links)
+    return graph
+
+
+def _add_nodes(graph: nx.Graph, table: pd.DataFrame) -> None:
+    ids = table.pop("node")
+    if ids.duplicated().any():
+        refuse(ids[ids.duplicated()], "is listed twice")
+    if ("x" in table) != ("y" in table):
+        raise DataError("there is a column for one coordinate only; call them x, y or lon, lat")
+    listed = set(ids)
+    if absent := [state for state in graph if state not in listed]:
+        raise DataError(
+            f"no row for {counted(len(absent), 'node')} of the graph: {offenders(absent)}"
+        )
+    for state, attributes in zip(ids, _attributes(table), strict=True):
+        _restore_types(attributes, {}, f"state {state!r}")
+        graph.add_nodes_from([(state, attributes)])
+
+
+def _attributes(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """The cells of each row that are not empty."""
+    rows = table.to_dict("index").values() if table.shape[1] else [{}] * len(table)
+    return [{name: cell for name, cell in row.items() if pd.notna(cell)} for row in rows]
 
 
 def _read_graphml(path: Path) -> nx.Graph:

@@ -16,7 +16,10 @@ def read(tmp_path):
 
 def test_an_edge_table_with_attributes(read):
     graph = read("From;To;Passive;note\n1;-2;0,5;\n-2;0;2;x\n", source="from", target="to")
-    assert list(graph.edges(data=True)) == [(1, -2, {"passive": 0.5}), (-2, 0, {"passive": 2})]
+    assert list(graph.edges(data=True)) == [
+        (1, -2, {"passive": 0.5}),
+        (-2, 0, {"passive": 2, "note": "x"}),
+    ]
 
 
 @pytest.mark.parametrize("odd", ["007", "12.0", "NA", "t", "+7", "-0"])
@@ -61,3 +64,30 @@ def test_an_osmnx_file(public_data):
     graph = read_graph(public_data / "streets" / "athens.graphml.gz")
     assert graph.nodes[31179466]["x"] == 23.726682
     assert nx.number_strongly_connected_components(graph) == 33
+
+
+def test_node_and_edge_tables_keep_their_columns(read, tmp_path):
+    nodes = tmp_path / "nodes.csv"
+    nodes.write_text("ID;Longitude;Latitude;shops;terminal\n1;8,5;47;3;\n2;9;48;;yes\n3;9;49;0;\n")
+    graph = read('u,v,geometry\n1,2,"LINESTRING (8.5 47, 9 48)"\n', nodes=nodes, undirected=True)
+    assert dict(graph.nodes(data=True)) == {
+        1: {"x": 8.5, "y": 47, "shops": 3},
+        2: {"x": 9, "y": 48, "terminal": True},
+        3: {"x": 9, "y": 49, "shops": 0},
+    }
+    assert graph[2][1] == {"geometry": "LINESTRING (8.5 47, 9 48)"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("node,x,y\n1,0,0\n", "no row for 1 node of the graph: '2'"),
+        ("node,x,y\n1,0,0\n2,0,1\n1,1,1\n", "row 3: '1' is listed twice"),
+        ("node,x,y\n1,0,0\n2,,1\n", "'x', row 2: the cell is empty"),
+        ("node,lon,breite\n1,0,0\n2,0,1\n", "one coordinate only"),
+    ],
+)
+def test_bad_node_tables(read, tmp_path, rows, message):
+    (tmp_path / "nodes.csv").write_text(rows)
+    with pytest.raises(DataError, match=f"nodes.csv: .*{message}"):
+        read("source,target\n1,2\n", nodes=tmp_path / "nodes.csv")

@@ -1,0 +1,176 @@
+"""Write a model as a graph with flat attributes, for GIS and network tools."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from graphirl import lmdp
+from graphirl.errors import FileError, ModelError, offenders, plain
+from graphirl.io._files import PathLike, replacing
+from graphirl.lmdp._behaviour import Start
+from graphirl.lmdp._solution import check_solution
+
+_WGS84 = "EPSG:4326"
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def write_geojson(
+    model: lmdp.Solution, path: PathLike, *, start: Start = None, steps: int | None = None
+) -> None:
+    """Write a point for each state and a line for each edge, in longitude and latitude (WGS 84).
+
+    A point has ``state`` and, for each group G, ``value_G`` and ``cost_G``. A line has ``source``,
+    ``target``, ``passive``, ``policy_G``, ``flow_G`` and, if the model has any, ``edge_cost_G``.
+    Both keep the graph's own attributes, and a line follows its edge's ``geometry``.
+
+    Parameters
+    ----------
+    model : Solution or Fit
+        Its states need ``x`` and ``y``, in degrees or in the graph's ``crs``.
+    path : path
+    start, steps
+        The trips that make the flows, as in `lmdp.expected_flows`.
+    """
+    import shapely
+
+    graph = _flat_graph(model, start, steps)
+    if model.positions is None:
+        raise ModelError("GeoJSON needs x and y on every state; write_graphml does without")
+    place = {state: (data.pop("x"), data.pop("y")) for state, data in graph.nodes(data=True)}
+    if (np.abs(list(place.values())) > [180, 90]).any():
+        raise ModelError('x and y are not degrees; name their system in graph.graph["crs"]')
+    features = [
+        _feature("Point", place[state], data | {"state": state})
+        for state, data in graph.nodes(data=True)
+    ]
+    for source, target, data in graph.edges(data=True):
+        line = [place[source], place[target]]
+        if "geometry" in data:
+            line = shapely.get_coordinates(data.pop("geometry")).tolist()
+        features.append(_feature("LineString", line, data | {"source": source, "target": target}))
+    text = json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
+    with replacing(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def write_graphml(
+    model: lmdp.Solution, path: PathLike, *, start: Start = None, steps: int | None = None
+) -> None:
+    """Write the graph with the attributes and options of `write_geojson`.
+
+    Coordinates are not needed. If the graph has a ``crs`` they become longitudes and latitudes.
+    An edge's ``geometry`` is written as WKT.
+    """
+    graph = _flat_graph(model, start, steps)
+    for *_, data in graph.edges(data=True):
+        if "geometry" in data:
+            data["geometry"] = data["geometry"].wkt
+    text = "\n".join(nx.generate_graphml(graph))
+    if found := _NOT_IN_XML.search(text):
+        raise FileError(f"cannot write {path}: a label holds {found[0]!r}, which XML forbids")
+    with replacing(path) as draft:
+        draft.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', encoding="utf-8")
+
+
+def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> dict[str, Any]:
+    geometry = {"type": shape, "coordinates": coordinates}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _flat_graph(model: lmdp.Solution, start: Start, steps: int | None) -> nx.DiGraph:
+    """The model's graph with a number or a text in each attribute, and shapely geometries."""
+    check_solution(model)
+    stated = model.to_networkx()
+    _check_distinct(model.groups, "group")
+    _check_distinct(stated, "state")
+    by_state = {"value": model.values, "cost": model.costs}
+    by_edge = {"policy": model.policy, "flow": lmdp.expected_flows(model, start, steps=steps)}
+    if model.edge_costs.to_numpy().any():
+        by_edge["edge_cost"] = model.edge_costs
+    is_whole = all(type(state) is int for state in stated)
+    name = {state: state if is_whole else str(state) for state in stated}
+
+    graph = nx.DiGraph()
+    graph.graph.update(_flat(stated.graph))
+    for (state, own), row in zip(stated.nodes(data=True), _rows(by_state), strict=True):
+        graph.add_nodes_from([(name[state], _flat(own) | row)])
+    for (source, target), row in zip(model.passive.index, _rows(by_edge), strict=True):
+        graph.add_edges_from([(name[source], name[target], _flat(stated[source][target]) | row)])
+    if (positions := model.positions) is not None:
+        _place(graph, positions.to_numpy(), stated.graph.get("crs"))
+    else:
+        _parse_geometries(graph)
+    return graph
+
+
+def _rows(tables: Mapping[str, Any]) -> list[dict[str, float]]:
+    names = [f"{quantity}_{plain(group)}" for quantity in tables for group in tables[quantity]]
+    numbers = np.hstack([table.to_numpy() for table in tables.values()])
+    return [dict(zip(names, row, strict=True)) for row in numbers.tolist()]
+
+
+def _flat(attributes: Mapping[Hashable, Any]) -> dict[str, Any]:
+    """Attributes as numbers and text. Costs have columns of their own, and NaN means absent."""
+    flat = {}
+    for name, value in attributes.items():
+        value = plain(value)
+        if name == "cost" or (isinstance(value, float) and math.isnan(value)):
+            continue
+        is_number = isinstance(value, int | float) and abs(value) != math.inf
+        flat[str(name)] = value if is_number else str(value)
+    return flat
+
+
+def _parse_geometries(graph: nx.DiGraph) -> None:
+    import shapely
+
+    for *ends, data in graph.edges(data=True):
+        if "geometry" in data:
+            line = shapely.from_wkt(data["geometry"], on_invalid="ignore")
+            if line is not None and line.geom_type == "MultiLineString":
+                line = shapely.line_merge(line)
+            if line is None or line.geom_type != "LineString" or line.is_empty:
+                raise ModelError(f"the geometry of edge {tuple(ends)!r} is not one line")
+            data["geometry"] = line
+
+
+def _place(graph: nx.DiGraph, points: np.ndarray, crs: Any) -> None:
+    """Turn coordinates into degrees, and let each geometry run from its source to its target."""
+    import pyproj
+    import shapely
+
+    try:
+        transformer = pyproj.Transformer.from_crs(crs or _WGS84, _WGS84, always_xy=True)
+    except pyproj.exceptions.ProjError as error:
+        raise ModelError(f"the graph's crs {crs!r} is not a coordinate system on Earth") from error
+
+    def in_degrees(xy: np.ndarray) -> np.ndarray:
+        degrees = np.column_stack(transformer.transform(*xy.T.tolist())) if crs else xy
+        if not np.isfinite(degrees).all():
+            raise ModelError(f"some coordinates lie outside the graph's crs {crs!r}")
+        return degrees
+
+    if crs:
+        graph.graph["crs"] = _WGS84
+    place = dict(zip(graph, in_degrees(points).tolist(), strict=True))
+    for state, data in graph.nodes(data=True):
+        data["x"], data["y"] = place[state]
+    _parse_geometries(graph)
+    for source, _, data in graph.edges(data=True):
+        if "geometry" in data:
+            line = in_degrees(shapely.get_coordinates(data["geometry"]))
+            # The two directions of an undirected edge share one geometry.
+            is_backwards = math.dist(line[-1], place[source]) < math.dist(line[0], place[source])
+            data["geometry"] = shapely.LineString(line[::-1] if is_backwards else line)
+
+
+def _check_distinct(labels: Iterable[Hashable], kind: str) -> None:
+    spellings = Counter(str(plain(label)) for label in labels)
+    if twins := [text for text, times in spellings.items() if times > 1]:
+        raise ModelError(f"more than one {kind} is written as {offenders(twins)}; rename them")
