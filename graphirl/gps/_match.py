@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, GraphIRLWarning
-from graphirl.gps._landmarks import match_landmarks
+from graphirl.gps._nearest import match_landmarks
 from graphirl.gps._network import Network
 from graphirl.gps._streets import match_streets
 from graphirl.gps._times import Zone

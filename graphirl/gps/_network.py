@@ -29,7 +29,8 @@ class Network:
         axes = [as_numbers([value for _, value in graph.nodes(data=axis)]) for axis in "xy"]
         if (lost := ~np.isfinite(axes).all(axis=0)).any():
             raise ModelError(
-                f"x or y is missing at {counted(lost.sum(), 'node')}: {offenders(self.states[lost])}"
+                f"x or y is missing at {counted(lost.sum(), 'node')}: "
+                f"{offenders(self.states[lost])}"
             )
         degrees = to_degrees(np.column_stack(axes), self._crs, "the graph's x and y")
         self.plane = Plane(degrees)

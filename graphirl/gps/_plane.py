@@ -12,7 +12,7 @@ DEGREES = "EPSG:4326"
 
 
 class Plane:
-    """The azimuthal equidistant projection about the middle of some (point, lon and lat) degrees."""
+    """The azimuthal equidistant projection about the middle of some points in degrees."""
 
     def __init__(self, degrees: np.ndarray) -> None:
         # A point of the data itself, since a median can fall in the sea across the date line.

@@ -33,7 +33,7 @@ class _Candidates(NamedTuple):
 def match_streets(
     traces: Traces, network: Network, noise: float, radius: float
 ) -> tuple[Traces, list[Walk]]:
-    """Return the points that are near a street, split where no route joins them, and their walks."""
+    """Return the points near a street, split where no route joins them, and their walks."""
     index = shapely.STRtree(network.lines)
     near, _ = index.query_nearest(shapely.points(traces.places), radius, all_matches=False)
     traces = traces.without(np.bincount(near, minlength=len(traces.rows)) == 0, "off the network")
@@ -125,7 +125,7 @@ def _step_costs(
 def _viterbi(
     block: Traces, candidates: _Candidates, network: Network, noise: float
 ) -> Iterator[tuple[int, list[int]]]:
-    """Yield each unbroken stretch: its first point, and the chosen candidate of each of its points."""
+    """Yield each unbroken stretch: its first point, and the candidate chosen at each point."""
     # Like a Gaussian near the street, but forgiving of an occasional wild point.
     own_costs = 5 * np.log1p((candidates.gaps / noise) ** 2 / 10)
     step_costs, slots = _step_costs(block, candidates, network, noise), np.arange(_CANDIDATES)
@@ -190,4 +190,22 @@ def _routes(
         covered = np.diff(np.clip(marks, travelled[0], travelled[-1]))
         is_used = covered >= np.minimum(np.diff(marks) / 2, 3 * noise)
         kept = slice(int(not is_used[0]), len(states) - int(not is_used[-1]))
-        yield states[kept], np.interp(marks[kept], travelled, block.seconds[span])
+        states, marks = _without_spurs(states[kept], marks[kept], _BACKWARD_SLACK * noise)
+        yield states, np.interp(marks, travelled, block.seconds[span])
+
+
+def _without_spurs(
+    states: list[int], marks: list[float], depth: float
+) -> tuple[list[int], list[float]]:
+    """Remove the out-and-back steps that are no deeper than noise could make them."""
+    kept: list[int] = []
+    for position, state in enumerate(states):
+        if (
+            len(kept) > 1
+            and states[kept[-2]] == state
+            and marks[position] - marks[kept[-2]] < 2 * depth
+        ):
+            kept.pop()
+        else:
+            kept.append(position)
+    return [states[position] for position in kept], [marks[position] for position in kept]

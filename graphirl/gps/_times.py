@@ -71,7 +71,7 @@ def _parsed(column: pd.Series) -> pd.Series:
     times = pd.to_datetime(text, format="ISO8601", utc=bool(has_offset.any()), errors="coerce")
     refuse_rows(
         text.notna() & times.isna(),
-        f"column {column.name!r} needs Unix times, timestamps or ISO 8601 text, and has none of them",
+        f"column {column.name!r} is no Unix time, timestamp or ISO 8601 text",
     )
     return times
 
@@ -94,6 +94,7 @@ def _localised(times: pd.Series, zone: tzinfo) -> pd.Series:
     stamps = times.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
     refuse_rows(
         times.notna() & stamps.isna(),
-        f"column {times.name!r} needs UTC offsets: daylight saving in {zone} repeats or skips the time",
+        f"column {times.name!r} needs UTC offsets: daylight saving in {zone} "
+        "repeats or skips the time",
     )
     return stamps

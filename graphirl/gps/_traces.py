@@ -122,7 +122,7 @@ def cleaned(traces: Traces, plane: Plane, max_gap: float, max_speed: float) -> T
 
 def check_positive(**options: Any) -> None:
     for name, value in options.items():
-        if not isinstance(value, Real) or not value > 0:
+        if not isinstance(value, Real) or not float(value) > 0:
             raise ModelError(f"{name} must be a positive number, not {value!r}")
 
 
@@ -132,14 +132,14 @@ def uses_geometry(points: pd.DataFrame, names: Columns) -> bool:
 
 def _degrees(points: pd.DataFrame, names: Columns) -> np.ndarray:
     if uses_geometry(points, names):
-        shapes = np.asarray(points.geometry, dtype=object)
+        shapes: Any = np.array(points.geometry, dtype=object)
         is_other = ~(shapely.is_geometry(shapes) | pd.isna(shapes))
         refuse_rows(pd.Series(is_other, points.index), "the geometry is not a shapely point")
-        shapes = np.where(pd.isna(shapes), None, shapes)
+        shapes[pd.isna(shapes)] = None
         refuse_rows(
             pd.Series(shapely.get_type_id(shapes) > 0, points.index), "the geometry is not a point"
         )
-        shapes = np.where(shapely.is_empty(shapes), None, shapes)
+        shapes[shapely.is_empty(shapes)] = None
         coordinates = np.column_stack([shapely.get_x(shapes), shapely.get_y(shapes)])
         return to_degrees(coordinates, names.crs or getattr(points, "crs", None), "the points")
     axes = []

@@ -38,8 +38,8 @@ if __name__ == "__main__":
         queries = [query for seed in range(100, 100 + NETWORKS) for query in errors(width, seed)]
         every, worst = np.concatenate(queries), np.array([max(query) for query in queries])
         print(
-            f"treewidth {width}: median {np.median(every):.2%}, worst {every.max():.1%}; over 5% in "
-            f"{(every > 0.05).sum()} of {len(every)} posteriors, {(worst > 0.05).sum()} of "
+            f"treewidth {width}: median {np.median(every):.2%}, worst {every.max():.1%}; "
+            f"over 5% in {(every > 0.05).sum()} of {len(every)} posteriors, {(worst > 0.05).sum()} of "
             f"{len(worst)} queries",
             flush=True,
         )

@@ -49,7 +49,9 @@ def leuven(graph, points, n_trips):
         matcher = DistanceMatcher(
             streets, max_dist=50, obs_noise=10, obs_noise_ne=30, dist_noise=20, max_lattice_width=10
         )
-        states, _ = matcher.match([tuple(p) for p in (trip[["lon", "lat"]].to_numpy() * metres)[:, ::-1]])
+        states, _ = matcher.match(
+            [tuple(p) for p in (trip[["lon", "lat"]].to_numpy() * metres)[:, ::-1]]
+        )
         found.append({owners[state] for state in states or [] if state in owners})
     return found
 
@@ -63,5 +65,9 @@ if __name__ == "__main__":
         recall, precision = recall_and_precision(matcher(graph, points, len(routes)), routes)
         seconds.append(time.perf_counter() - start)
         speed = len(points) / seconds[-1]
-        print(f"{matcher.__name__}: recall {recall:.1%}, precision {precision:.1%}, {speed:,.0f} points/s", flush=True)
+        print(
+            f"{matcher.__name__}: recall {recall:.1%}, precision {precision:.1%}, "
+            f"{speed:,.0f} points/s",
+            flush=True,
+        )
     print(f"{np.divide(*seconds):.0f} times faster")

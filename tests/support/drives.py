@@ -62,7 +62,9 @@ def random_drives(graph, n, seed=0):
 
         if nx.has_path(graph, *ends) and len(route := nx.dijkstra_path(graph, *ends, felt)) > 5:
             routes.append(route)
-    return pd.concat([drive(graph, r, rng, trip=n) for n, r in enumerate(routes)], ignore_index=True), routes
+    return pd.concat(
+        [drive(graph, r, rng, trip=n) for n, r in enumerate(routes)], ignore_index=True
+    ), routes
 
 
 def recall_and_precision(found, routes):
