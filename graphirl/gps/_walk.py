@@ -44,8 +44,8 @@ def tabulate(
     """A row for each visit, with the other columns of the last point before it."""
     rows = []
     for walk in walks:
-        latest = np.searchsorted(traces.seconds[walk.points], walk.seconds, side="right") - 1
-        rows.append(traces.rows[walk.points][latest.clip(0)])
+        passed = np.searchsorted(traces.seconds[walk.points], walk.seconds, side="right")
+        rows.append(traces.rows[walk.points.start + (passed - 1).clip(0)])
     sources = trips.iloc[[own[0] for own in rows]]
     lengths = [len(walk.states) for walk in walks]
     visits = pd.DataFrame(
