@@ -12,6 +12,7 @@ import numpy as np
 from graphirl import __version__
 from graphirl.errors import FileError
 from graphirl.io._files import PathLike, cause, replacing
+from graphirl.io._intent import INTENT_KINDS
 from graphirl.io._movement import MOVEMENT_KINDS, MOVEMENT_PARTS
 from graphirl.io._networks import NETWORK_KINDS, NETWORK_PARTS
 from graphirl.io._values import decode, encode
@@ -20,7 +21,7 @@ _FORMAT_VERSION = 1
 
 # What `save` takes, and what else may be found inside it. A new family of models brings a module
 # with its own two tables. Tags are part of the file format, and a subclass stands above its base.
-_KINDS = {**MOVEMENT_KINDS, **NETWORK_KINDS}
+_KINDS = {**MOVEMENT_KINDS, **NETWORK_KINDS, **INTENT_KINDS}
 _CODECS = {**_KINDS, **MOVEMENT_PARTS, **NETWORK_PARTS}
 
 _DAMAGE = (
@@ -44,7 +45,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : Transitions, Solution, Fit, HybridNetwork, Density or Conditional
+    model : Transitions, Solution, Fit, HybridNetwork, intent.Model, Density or Conditional
     path : path
         Used as it is; the customary suffix is ``.graphirl``.
 
@@ -84,7 +85,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Transitions, Solution, Fit, HybridNetwork, Density or Conditional
+    Transitions, Solution, Fit, HybridNetwork, intent.Model, Density or Conditional
 
     Raises
     ------

@@ -1,0 +1,94 @@
+"""Guess the destination zone of held-out Porto taxi trips, for the table in docs/intent.md.
+
+Run as ``python tests/benchmarks/porto_intent.py path/to/porto.csv.gz``. Landmarks, zones, weights
+and the nearest-zone guess's softness all come from the training trips.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
+
+from graphirl import gps, intent
+
+TZ = "Europe/Lisbon"
+KNOWN = ["start_hour", "origin_x", "origin_y", "call_type"]
+SHARES = (0.25, 0.5, 0.75)
+
+
+def losses(chances, truth):
+    return -np.log(chances.to_numpy()[np.arange(len(truth)), truth[chances.index]])
+
+
+def zones_of(visits):
+    return visits.groupby("source_trip")["group"].first()
+
+
+def last_places(visits, graph):
+    """Where each trip was last seen, in kilometres east and north."""
+    last = visits.sort_values("time", kind="stable").groupby("source_trip")["state"].last()
+    places = pd.DataFrame([graph.nodes[state] for state in last], last.index)[["x", "y"]]
+    return places * [111.2 * np.cos(np.radians(graph.nodes[next(iter(graph))]["y"])), 111.2]
+
+
+def nearest_zone(train, test, graph, share):
+    """Chances that fall with the distance to a zone's centre, at the rate best in training."""
+    centres = last_places(train, graph).groupby(zones_of(train)).mean().to_numpy()
+
+    def guesser(visits):
+        places = last_places(intent.truncate(visits, share), graph)
+        distances = np.linalg.norm(places.to_numpy()[:, None] - centres, axis=2)
+        return lambda rate: pd.DataFrame(softmax(-rate * distances, axis=1), places.index)
+
+    guess, truth = guesser(train), zones_of(train)
+    best = minimize_scalar(lambda rate: losses(guess(rate), truth).mean(), bounds=(0, 5))
+    return guesser(test)(best.x)
+
+
+def main(path, spacing, seed):
+    train, test = gps.split(pd.read_csv(path).dropna(), 1 / 3, seed=seed)
+    graph = gps.landmark_graph(train, spacing=spacing)
+    train, test = gps.match(train, graph), gps.match(test, graph)
+    zones = gps.find_zones(train, graph, 8, seed=seed)
+    for visits in (train, test):
+        visits["group"] = gps.destination_zone(visits, graph, zones)
+    truth = zones_of(test)
+    print(f"{graph}; {len(zones_of(train))} training trips, {len(truth)} test trips", flush=True)
+
+    both = intent.fit(train, graph, [*KNOWN, "duration"], tz=TZ, seed=seed, progress=False)
+    print(both, list(both.network.to_networkx().edges))
+    print(both.calibration[[0, both.weight, 1]], flush=True)
+    path_only = intent.fit(train, graph, [], seed=seed, progress=False)
+    print(path_only)
+    untempered = intent.Model(both.movement, both.network, weight=1)
+    context = intent.trip_context(test, graph, KNOWN, tz=TZ)
+
+    table = {}
+    for share in SHARES:
+        seen = intent.truncate(test, share)
+        guesses = {
+            "nearest zone": nearest_zone(train, test, graph, share),
+            "context alone": both.predict_proba(intent.truncate(test, 0), context),
+            "path alone": path_only.predict_proba(seen),
+            "both, weight 1": untempered.predict_proba(seen, context),
+            "both": both.predict_proba(seen, context),
+        }
+        for name, chances in guesses.items():
+            excess = losses(chances, truth) - losses(guesses["both"], truth)
+            table[share, name] = {
+                "accuracy": (chances.idxmax(axis=1) == truth).mean(),
+                "log-loss": losses(chances, truth).mean(),
+                "above both": excess.mean(),
+                "standard error": excess.std(ddof=1) / np.sqrt(len(excess)),
+            }
+    print(pd.DataFrame(table).T.round(3).to_string())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path")
+    parser.add_argument("--spacing", type=float, default=150)
+    parser.add_argument("--seed", type=int, default=0)
+    main(**vars(parser.parse_args()))
