@@ -1,5 +1,8 @@
 """Exact inference in Bayesian networks that mix discrete and continuous variables."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from graphirl.bn._distributions import Continuous, Discrete
 from graphirl.bn._engine import Plan
 from graphirl.bn._evidence import Interval, Likelihood
@@ -9,7 +12,11 @@ from graphirl.bn._network import HybridNetwork
 from graphirl.bn._pgmpy import from_pgmpy
 from graphirl.bn._weighting import WeightedSamples
 
+if TYPE_CHECKING:
+    from graphirl.bn._sklearn import Classifier, Regressor
+
 __all__ = [
+    "Classifier",
     "Continuous",
     "Discrete",
     "HybridNetwork",
@@ -18,7 +25,18 @@ __all__ = [
     "LearnedNetwork",
     "Likelihood",
     "Plan",
+    "Regressor",
     "WeightedSamples",
     "fit",
     "from_pgmpy",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("Classifier", "Regressor"):  # scikit-learn is slow to load
+        return getattr(import_module("graphirl.bn._sklearn"), name)
+    raise AttributeError(f"module 'graphirl.bn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -13,10 +13,10 @@ from io import TextIOWrapper
 from typing import NoReturn
 
 from graphirl import __version__
-from graphirl.cli import _demo, _fit, _verify
+from graphirl.cli import _bn, _demo, _fit, _verify
 from graphirl.errors import GraphIRLError, GraphIRLWarning
 
-_COMMANDS = {"demo": _demo, "fit": _fit, "verify": _verify}
+_COMMANDS = {"bn": _bn, "demo": _demo, "fit": _fit, "verify": _verify}
 
 
 class _Parser(argparse.ArgumentParser):

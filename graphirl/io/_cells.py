@@ -32,9 +32,14 @@ def _spelled_with(cells: pd.Series, mark: str) -> pd.Series:
     return cells.str.fullmatch(f"[-+−]?{digits}(?:[eE][-+]?[0-9]+)?")
 
 
+def number_cells(cells: pd.Series) -> pd.Series:
+    """Tell which cells are numbers under one decimal mark or the other."""
+    return _spelled_with(cells, ".") | _spelled_with(cells, ",")
+
+
 def are_numbers(cells: pd.Series) -> bool:
     """Tell whether every cell is a number under one decimal mark or the other."""
-    return bool((_spelled_with(cells, ".") | _spelled_with(cells, ",")).all())
+    return bool(number_cells(cells).all())
 
 
 def to_numbers(cells: pd.Series, decimal: str | None, separator: str | None = None) -> pd.Series:

@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from graphirl.bn import HybridNetwork
+from graphirl.bn import HybridNetwork, LearnedNetwork
 from graphirl.bn._network import distribution_of
 from graphirl.errors import FileError
 from graphirl.io._values import Codec, record
@@ -66,6 +66,7 @@ def _pack_mte(basis: MTE) -> dict[str, Any]:
 
 
 NETWORK_KINDS = {
+    "learned_network": network_record(LearnedNetwork, "_report", "_missing"),
     "network": network_record(HybridNetwork),
     "density": record(Density, "basis", "coefficients"),
     "conditional": record(Conditional, "head", "coefficients", "given"),

@@ -9,6 +9,7 @@ keeps neighbours close, the same one every time.
 """
 
 from graphirl.plot._charts import comparison, convergence
+from graphirl.plot._densities import densities
 from graphirl.plot._flows import flows
 from graphirl.plot._maps import costs, passive, policy, values
 from graphirl.plot._network import network
@@ -18,6 +19,7 @@ __all__ = [
     "comparison",
     "convergence",
     "costs",
+    "densities",
     "flows",
     "network",
     "passive",

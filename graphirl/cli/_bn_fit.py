@@ -1,0 +1,103 @@
+"""Learn a network with a variable for each column of a table."""
+
+import argparse
+import sys
+from collections.abc import Collection, Hashable
+from pathlib import Path
+
+import pandas as pd
+
+from graphirl import bn, io
+from graphirl.bn._learn.structure import STRUCTURES
+from graphirl.cli._bn_names import named
+from graphirl.cli._options import add_spelling, spelling
+from graphirl.cli._output import staged
+from graphirl.errors import DataError, FileError, LimitError, ModelError, counted
+from graphirl.io._cells import number_cells, refuse
+from graphirl.io._tables import naming
+
+_FLAGS = {"missing=": "--missing", "discrete=": "--discrete", "rop it": "rop it with --drop"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", type=Path, metavar="TABLE", help="CSV, TSV or Parquet")
+    add("--out", type=Path, metavar="MODEL", required=True, help="the file for the network")
+    for flag, value, about in (
+        ("--missing", "MARK", "what marks a missing cell, besides an empty one"),
+        ("--drop", "COLUMN", "columns to leave out"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar=value, help=about)
+    add(
+        "--discrete",
+        nargs="*",
+        action="extend",
+        metavar="COLUMN",
+        help="all the numeric columns that hold categories; default: those with few whole values",
+    )
+    add("--structure", choices=STRUCTURES, help="default: hill-climbing, or tan with --target")
+    add("--target", metavar="COLUMN", help="for tan: the parent of every other column")
+    add("--basis", choices=("spline", "mop", "mte"), default="spline", help="default: %(default)s")
+    add("--max-parents", type=int, default=3, metavar="N", help="default: %(default)s")
+    add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    add_spelling(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    structure = args.structure or ("hill-climbing" if args.target is None else "tan")
+    if (structure == "tan") != (args.target is not None):
+        raise ModelError("--structure tan and --target go together")
+    if args.out.resolve() == args.table.resolve():
+        raise FileError(f"the model would overwrite {args.table}; choose another --out")
+    if args.out.is_dir():
+        raise FileError(f"--out names the model's file, but {args.out} is a folder")
+    with staged(args.out.parent) as draft:
+        dropped = dict.fromkeys(args.drop, "text")
+        table = io.read_table(
+            args.table, dropped, others="auto", missing=args.missing, **spelling(args)
+        ).drop(columns=args.drop)
+        table.index += 1  # as the reader counts rows
+        with naming(args.table):
+            net = _fit(table, structure, args)
+        io.save(net, draft / args.out.name)
+    print(net.summary().rename_axis(None).to_string())
+    print(f"\nLearned from {counted(len(table), 'row')}. The model is in {args.out}")
+    return 0
+
+
+def _fit(table: pd.DataFrame, structure: str, args: argparse.Namespace) -> bn.LearnedNetwork:
+    discrete = args.discrete and [named(word, table, "column") for word in args.discrete]
+    _refuse_stray_text(table, discrete or ())
+    # The model keeps the marks for tables that pandas reads, where -999 is a number.
+    numbers = pd.to_numeric(pd.Series(args.missing), errors="coerce").dropna().tolist()
+    try:
+        return bn.fit(
+            table,
+            discrete=discrete,
+            seed=args.seed,
+            basis=args.basis,
+            structure=structure,
+            target=None if args.target is None else named(args.target, table, "column"),
+            max_parents=args.max_parents,
+            missing=[*args.missing, *numbers],
+            progress=sys.stderr.isatty(),
+        )
+    except (DataError, LimitError) as error:
+        message = str(error)
+        for keyword, flag in _FLAGS.items():
+            message = message.replace(keyword, flag)
+        raise type(error)(message) from error
+
+
+def _refuse_stray_text(table: pd.DataFrame, discrete: Collection[Hashable]) -> None:
+    """One unnamed missing mark would turn a column of numbers such as 1,5 into categories."""
+    for name, column in table.select_dtypes(exclude="number").items():
+        cells = column.dropna().astype(str)
+        is_number = number_cells(cells)
+        words = cells[~is_number]
+        if name not in discrete and len(words) and cells[is_number].nunique() > 2 * words.nunique():
+            refuse(
+                words,
+                "stands among numbers. If it marks a missing value, pass it as --missing; if the "
+                "column holds categories, name it in --discrete",
+            )

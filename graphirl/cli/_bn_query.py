@@ -1,0 +1,125 @@
+"""Print the posterior of a variable, given what is known of others."""
+
+import argparse
+import operator
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl import bn, io
+from graphirl.cli._bn_names import matches, named
+from graphirl.errors import DataError, FileError, offenders
+from graphirl.io._bif import _FORMATS
+from graphirl.io._files import format_suffix
+from graphirl.motbf import Basis, Density
+
+_COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a saved network, or a BIF or XMLBIF file")
+    add("variables", nargs="+", metavar="VARIABLE", help="each gets its own posterior")
+    for flag, about in (
+        ("--given", "evidence: X=1.5, X=1..2, 'X>1', X=red or X=red,blue"),
+        ("--do", "a value that is set by intervention"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar="X=VALUE", help=about)
+    add("--encoding", default="utf-8", metavar="NAME", help="of a BIF file; default: %(default)s")
+
+
+def run(args: argparse.Namespace) -> int:
+    is_bif = format_suffix(args.model) in _FORMATS
+    net = io.read_network(args.model, encoding=args.encoding) if is_bif else io.load(args.model)
+    if not isinstance(net, bn.HybridNetwork):
+        raise FileError(f"{args.model} holds a {type(net).__name__}, not a Bayesian network")
+    variables = [named(word, net.variables, "variable") for word in args.variables]
+    evidence, do = _findings(net, args.given), _findings(net, args.do)
+    print(*(_describe(v, net.query(v, evidence, do=do)) for v in variables), sep="\n\n")
+    return 0
+
+
+def _findings(net: bn.HybridNetwork, statements: list[str]) -> dict[Hashable, Any]:
+    findings = {}
+    for statement in statements:
+        variable, sign, text = _split(statement, net.variables)
+        if variable in findings:
+            raise DataError(f"{variable!r} is given twice; write a range as 1..2, or states as a,b")
+        head = net.conditional(variable).head
+        findings[variable] = (
+            _real(variable, sign, text)
+            if isinstance(head, Basis)
+            else _states(variable, head.tolist(), sign, text)
+        )
+    return findings
+
+
+def _split(statement: str, variables: tuple[Hashable, ...]) -> tuple[Hashable, str, str]:
+    """Cut at the first sign that follows a variable's name; names and states may hold signs too."""
+    cuts = [
+        (statement[: sign.start()], sign[0], statement[sign.end() :].strip())
+        for sign in re.finditer("[<>]=?|=", statement)
+    ]
+    if not cuts:
+        raise DataError(f"{statement!r} needs a value, as in X=1.5")
+    name, sign, text = next((cut for cut in cuts if matches(cut[0], variables)), cuts[0])
+    return named(name, variables, "variable"), sign, text
+
+
+def _real(variable: Hashable, sign: str, text: str) -> float | bn.Interval:
+    if sign != "=":
+        end = _number(variable, text)
+        return bn.Interval(high=end) if "<" in sign else bn.Interval(low=end)
+    return bn.Interval(*_range(variable, text)) if ".." in text else _number(variable, text)
+
+
+def _states(variable: Hashable, states: list[Hashable], sign: str, text: str) -> Any:
+    what = f"state of {variable!r}"
+    if sign == "=" and matches(text, states):
+        return named(text, states, what)
+    numbers = pd.to_numeric(pd.Series(map(str, states)), errors="coerce").to_numpy()
+    if sign == "=" and (".." not in text or np.isnan(numbers).any()):
+        return {named(part, states, what) for part in text.split(",")}
+    if np.isnan(numbers).any():
+        raise DataError(
+            f"the states of {variable!r} are not numbers; after =, name one or more of "
+            f"{offenders(states)}"
+        )
+    if sign == "=":
+        low, high = _range(variable, text)
+        is_chosen = (numbers >= low) & (numbers <= high)
+    else:
+        is_chosen = _COMPARISONS[sign](numbers, _number(variable, text))
+    if not is_chosen.any():
+        raise DataError(f"no {what} is {sign} {text}; there are {offenders(states)}")
+    return {state for state, chosen in zip(states, is_chosen, strict=True) if chosen}
+
+
+def _range(variable: Hashable, text: str) -> tuple[float, float]:
+    low, _, high = text.partition("..")
+    return _number(variable, low or "-inf"), _number(variable, high or "inf")
+
+
+def _number(variable: Hashable, text: str) -> float:
+    number = float(pd.to_numeric(text, errors="coerce"))
+    if np.isnan(number):
+        raise DataError(f"{variable!r} needs a number such as 1.5, or a range 1..2, not {text!r}")
+    return number
+
+
+def _describe(variable: Hashable, posterior: Density | pd.Series) -> str:
+    if isinstance(posterior, Density):
+        figures = {"mean": posterior.mean(), "deviation": posterior.std()}
+        figures |= {f"{level:.0%} quantile": posterior.ppf(level) for level in _LEVELS}
+        # Four digits of the spread, so that a narrow posterior far from zero still shows.
+        places = max(3 - int(np.floor(np.log10(posterior.std()))), 0)
+        rows = [(name, f"{figure:.{places}f}") for name, figure in figures.items()]
+    else:
+        rows = [(str(state), f"{chance:.4g}") for state, chance in posterior.items()]
+    width = max(len(name) for name, _ in rows)
+    return "\n".join([str(variable), *(f"  {name:{width}}  {figure}" for name, figure in rows)])
