@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from graphirl import io, irl, lmdp, plot
-    from graphirl.cli._results import FIT_FILES, write_fit, write_picture
+    from graphirl.cli._results import FIT_FILES, comparison_text, write_fit, write_picture
 
     seed = check_whole("seed", args.seed, least=0)
     with staged(args.out, owned=FIT_FILES) as draft:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         summary = (
             f"{fit.summary()}\n\n"
             f"Loss in nats per move, on {test.n_moves:,} fresh moves (lower is better):\n"
-            f"{table.reset_index().to_string(index=False, float_format='{:.4f}'.format)}\n"
+            f"{comparison_text(table)}\n"
             f"The true policy scores {truth.score(test):.4f}."
         )
         write_fit(fit, summary, draft)

@@ -1,4 +1,4 @@
-"""Learn each group's costs and the shared passive dynamics from a log of moves or visits."""
+"""Learn each group's costs and the shared passive dynamics from moves, visits or GPS points."""
 
 import argparse
 import inspect
@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphirl.cli._options import add_spelling, spelling
+from graphirl.cli._options import add_gps, add_spelling, spelling
 from graphirl.cli._output import staged
 from graphirl.errors import DataError, FileError, ModelError, counted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from graphirl import Transitions, irl
 
 _COLUMNS = {
@@ -39,16 +41,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     from graphirl import irl
 
     add = parser.add_argument
-    add("log", type=Path, metavar="LOG", help="a table of moves or of visits")
+    add("log", type=Path, metavar="LOG", help="a table of moves, visits or GPS points")
     add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
     add(
-        "--graph", type=Path, metavar="FILE", help="edge table or GraphML; default: the log's moves"
+        "--graph",
+        type=Path,
+        metavar="FILE",
+        help="edge table or GraphML; default: the log's moves, or landmarks for GPS points",
     )
-    add("--undirected", action="store_true", help="let the edges of --graph go both ways")
+    add("--nodes", type=Path, metavar="FILE", help="a table of the nodes of --graph")
+    add(
+        "--two-way",
+        "--undirected",
+        dest="undirected",
+        action="store_true",
+        help="let the edges of --graph go both ways",
+    )
     add("--test", type=Path, metavar="LOG", help="a log to score the fit on")
     add("--skip-unknown", action="store_true", help="leave out test moves that the graph lacks")
     add("--level", type=float, help="write the policy's credible intervals at this level, as 0.9")
     add("--no-pictures", action="store_true", help="write only the model and the tables")
+
+    add_gps(parser)
 
     add = parser.add_argument_group("fitting").add_argument
     add("--method", choices=irl.METHODS, help="default: %(default)s")
@@ -72,27 +86,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("columns of the logs", about).add_argument
     for name, meaning in _COLUMNS.items():
         add(f"--{name}", default=name, metavar="NAME", help=meaning)
-    add = parser.add_argument_group("columns of an edge table").add_argument
+    add = parser.add_argument_group("columns of edge and node tables").add_argument
     for name in ("source", "target"):
-        add(f"--edge-{name}", default=name, metavar="NAME", help="default: %(default)s")
+        add(f"--edge-{name}", metavar="NAME", help=f"default: {name}, or another usual name")
+    add("--node", metavar="NAME", help="default: node, or another usual name")
     add_spelling(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from graphirl import irl
-    from graphirl.cli._results import FIT_FILES, write_fit, write_intervals
+    from graphirl.cli import _gps
+    from graphirl.cli._results import (
+        FIT_FILES,
+        STUDY_FILES,
+        comparison_text,
+        write_fit,
+        write_intervals,
+        write_study,
+    )
 
     if args.level is not None and not 0 < args.level < 1:
         raise ModelError(f"--level must lie between 0 and 1, such as 0.9, not {args.level:g}")
     if args.level is not None and args.method != "laplace":
         raise ModelError(f"--level needs --method laplace: {args.method} has no intervals")
-    results = {(args.out / name).resolve() for name in FIT_FILES}
-    for path in (args.log, args.graph, args.test):
-        if path and path.resolve() in results:
-            raise FileError(f"the results would overwrite {path}; choose another --out")
+    _check_inputs_survive(args, FIT_FILES)
+    is_gps = _gps.is_gps(args)
+    # A file of an earlier study goes with it, but a user's own visits.csv has to stay.
+    was_study = (args.out / "model.geojson").exists() and (args.out / "model.graphirl").exists()
+    owned = FIT_FILES + STUDY_FILES if is_gps or was_study else FIT_FILES
+    _check_inputs_survive(args, owned)
 
-    with staged(args.out, owned=FIT_FILES) as draft:
-        train, test = _read_logs(args)
+    with staged(args.out, owned=owned) as draft:
+        study = _gps.prepare(args) if is_gps else None
+        train, test = (study.train, study.test) if study else _read_logs(args)
         if test is not None:  # find out before a long fit that the test log cannot be scored
             _test_line(irl.fit(train, args.gamma, method="uniform"), test, args)
         options = {name: getattr(args, name) for name in _FIT_OPTIONS}
@@ -100,11 +126,36 @@ def run(args: argparse.Namespace) -> int:
         summary = fit.summary()
         if test is not None:
             summary += "\n\n" + _test_line(fit, test, args)
+        if study:
+            table = None if test is None else _comparison(fit, test, args.seed)
+            summary = f"{study.account}\n\n{summary}"
+            if table is not None:
+                summary += f"\n\n{comparison_text(table)}"
+            write_study(fit, study, table, draft, pictures=not args.no_pictures)
         write_fit(fit, summary, draft, pictures=not args.no_pictures)
         if args.level is not None:
             write_intervals(fit, draft, level=args.level, seed=args.seed)
     print(f"{summary}\n\nResults are in {args.out}")
     return 0
+
+
+def _check_inputs_survive(args: argparse.Namespace, written: tuple[str, ...]) -> None:
+    results = {(args.out / name).resolve() for name in written}
+    for path in (args.log, args.graph, args.nodes, args.test):
+        if path and path.resolve() in results:
+            raise FileError(f"the results would overwrite {path}; choose another --out")
+
+
+def _comparison(fit: "irl.Fit", test: "Transitions", seed: int) -> "pd.DataFrame":
+    """Set the fit, with whatever options it was given, beside the other methods' defaults."""
+    from graphirl import irl
+
+    others = [method for method in irl.METHODS if method != fit.method]
+    table = irl.compare(
+        fit.log, test, gamma=fit.gamma, methods=others, seed=seed, progress=sys.stderr.isatty()
+    )
+    table.loc[fit.method] = float(fit.score(test)), float(fit.score(fit.log)), fit.converged
+    return table.sort_values("test_loss", kind="stable")
 
 
 def _read_logs(args: argparse.Namespace) -> tuple["Transitions", "Transitions | None"]:

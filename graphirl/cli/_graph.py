@@ -1,51 +1,57 @@
-"""Read the graph of `graphirl fit`, with the attributes that are named as features."""
+"""Read the graph of `graphirl fit`, and find the attributes that are named as features."""
 
 import argparse
-from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import networkx as nx
-import pandas as pd
 
 from graphirl import io
 from graphirl.cli._options import spelling
 from graphirl.errors import DataError
-from graphirl.io._files import format_suffix
+from graphirl.io._rows import name_key
 
 
 def read_graph(args: argparse.Namespace) -> nx.Graph | None:
+    """Also respells the features in `args` as the graph has them: headers vary in case."""
     if not args.graph:
         if args.undirected:
-            raise DataError("--undirected describes the edges of --graph, which is not given")
+            raise DataError("--two-way (--undirected) describes --graph, which is not given")
+        if args.nodes:
+            raise DataError("--nodes lists the nodes of --graph, which is not given")
         if args.cost_features or args.passive_features:
             raise DataError("features are attributes of --graph, which is not given")
         return None
-    ends = {"source": args.edge_source, "target": args.edge_target}
-    text = {"decimal": spelling(args)["decimal"], "encoding": args.encoding}
-    graph = io.read_graph(args.graph, undirected=args.undirected, **ends, **text)
-    if format_suffix(args.graph) in (".graphml", ".xml"):
-        return graph
-    if args.cost_features:
-        raise DataError(
-            "--cost-features names attributes of nodes, which an edge table lacks; "
-            "give --graph as GraphML"
-        )
-    if args.passive_features:
-        kinds = dict.fromkeys(args.passive_features, "auto") | dict.fromkeys(ends.values(), "text")
-        _attach(graph, io.read_table(args.graph, kinds, **text), args)
+    graph = io.read_graph(
+        args.graph,
+        nodes=args.nodes,
+        source=args.edge_source,
+        target=args.edge_target,
+        node=args.node,
+        undirected=args.undirected,
+        decimal=spelling(args)["decimal"],
+        encoding=args.encoding,
+    )
+    if args.cost_features and not any(graph.nodes.values()):
+        raise DataError("--cost-features names attributes of nodes: give --nodes, or GraphML")
+    args.cost_features = _respelled(args.cost_features, graph.nodes.values())
+    args.passive_features = _respelled(args.passive_features, graph.edges.values())
+    if graph.is_multigraph():
+        _check_parallel(graph, args)
     return graph
 
 
-def _attach(graph: nx.Graph, table: pd.DataFrame, args: argparse.Namespace) -> None:
-    """Copy the features in each row of an edge table to the edge that was made from it."""
-    label = {str(state): state for state in graph}
-    features = table[list(dict.fromkeys(args.passive_features))].to_dict("records")
-    listed: Counter[int] = Counter()
-    rows = zip(table[args.edge_source], table[args.edge_target], features, strict=True)
-    for source, target, own in rows:
-        joining = graph.get_edge_data(label[source], label[target])
-        edge = joining[listed[id(joining)]] if graph.is_multigraph() else joining
-        listed[id(joining)] += 1
-        if any(edge.setdefault(name, value) != value for name, value in own.items()):
+def _respelled(names: Iterable[str], attributes: Iterable[Mapping[str, Any]]) -> list[str]:
+    known = dict.fromkeys(name for own in attributes for name in own)
+    by_key = {name_key(name): name for name in known}
+    return [name if name in known else by_key.get(name_key(name), name) for name in names]
+
+
+def _check_parallel(graph: nx.MultiGraph, args: argparse.Namespace) -> None:
+    """The shortest of parallel edges gives the features. With no lengths, they have to agree."""
+    for source, target, own in graph.edges(data=True):
+        first = next(iter(graph[source][target].values()))
+        if "length" not in own and any(own.get(n) != first.get(n) for n in args.passive_features):
             raise DataError(
                 f"{args.graph}: the edge from {source} to {target} is listed more than once, "
                 "with different features"

@@ -1,9 +1,19 @@
-"""The options that every command that reads a table shares."""
+"""The options that say how to read a table."""
 
 import argparse
 from typing import Any
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+# The parser leaves these flags at None, so that giving any of them can mark a table as points.
+GPS_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(("lon", "lat", "crs", "tz", "group_by")),
+    "spacing": 150.0,
+    "periods": [3],
+    "zones": 8,
+    "split": "trip",
+    "holdout": 0.2,
+}
 
 
 def add_spelling(parser: argparse.ArgumentParser) -> None:
@@ -21,3 +31,24 @@ def spelling(args: argparse.Namespace) -> dict[str, Any]:
         "date_order": args.date_order,
         "encoding": args.encoding,
     }
+
+
+def add_gps(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for a table of GPS points."""
+    flags = parser.add_argument_group("GPS points")
+
+    def add(flag: str, about: str, **options: Any) -> None:
+        default = GPS_DEFAULTS[flag.replace("-", "_")]
+        note = "" if default is None else f"; default: {str(default).strip('[]')}"
+        flags.add_argument(f"--{flag}", help=about + note, **options)
+
+    add("lon", "the column of longitudes or eastings, if its name is unusual", metavar="NAME")
+    add("lat", "the column of latitudes or northings", metavar="NAME")
+    add("crs", "the system of coordinates that are not degrees, such as EPSG:32616")
+    add("tz", "the local time zone, such as America/Chicago", metavar="ZONE")
+    add("spacing", "between landmarks, if there is no --graph", type=float, metavar="METRES")
+    add("group-by", "time-of-day, weekday, destination or a column", metavar="WHAT")
+    add("periods", "how many, or the hours at which they begin", type=float, nargs="+", metavar="N")
+    add("zones", "the number of destination zones", type=int, metavar="N")
+    add("split", "hold out random trips, or the last days", choices=("trip", "day"))
+    add("holdout", "the share to test on, or 0 to fit on all", type=float, metavar="SHARE")

@@ -7,10 +7,13 @@ from typing import Any
 
 import matplotlib
 import matplotlib.pyplot as plt
+import pandas as pd
 from matplotlib.figure import Figure
 
 from graphirl import io, plot
+from graphirl.cli._gps import Study
 from graphirl.errors import GraphIRLWarning, LimitError
+from graphirl.io._traffic import traffic
 from graphirl.irl import Fit
 
 _TABLES = ("values", "costs", "policy", "passive", "edge_costs", "history")
@@ -24,6 +27,15 @@ FIT_FILES = (
     "policy_high.csv",
     *(f"{name}.csv" for name in _TABLES),
     *(f"{name}.png" for name in _PICTURES),
+)
+STUDY_FILES = (
+    "visits.csv",
+    "flows.csv",
+    "flows.png",
+    "comparison.csv",
+    "comparison.png",
+    "model.geojson",
+    "model.graphml",
 )
 
 
@@ -42,6 +54,26 @@ def write_fit(fit: Fit, summary: str, folder: Path, *, pictures: bool = True) ->
     for name in _PICTURES if pictures else ():
         if name != "convergence" or not fit.history.empty:
             write_picture(getattr(plot, name), fit, folder / f"{name}.png")
+
+
+def write_study(
+    fit: Fit, study: Study, comparison: pd.DataFrame | None, folder: Path, *, pictures: bool
+) -> None:
+    """Write what a fit to GPS points has besides: `STUDY_FILES`."""
+    io.write_table(study.visits, folder / "visits.csv")
+    io.write_table(traffic(fit), folder / "flows.csv")
+    io.write_geojson(fit, folder / "model.geojson")
+    io.write_graphml(fit, folder / "model.graphml")
+    if pictures:
+        write_picture(plot.flows, fit, folder / "flows.png")
+    if comparison is not None:
+        io.write_table(comparison, folder / "comparison.csv")
+        if pictures:
+            write_picture(plot.comparison, comparison, folder / "comparison.png")
+
+
+def comparison_text(table: pd.DataFrame) -> str:
+    return table.reset_index().to_string(index=False, float_format="{:.4f}".format)
 
 
 def write_intervals(fit: Fit, folder: Path, *, level: float, seed: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from graphirl import lmdp
 from graphirl.errors import FileError, ModelError, offenders, plain
 from graphirl.io._files import PathLike, replacing
+from graphirl.io._traffic import traffic
 from graphirl.lmdp._behaviour import Start
 from graphirl.lmdp._solution import check_solution
 
@@ -35,7 +36,8 @@ def write_geojson(
         Its states need ``x`` and ``y``, in degrees or in the graph's ``crs``.
     path : path
     start, steps
-        The trips that make the flows, as in `lmdp.expected_flows`.
+        The trips that make the flows, as in `lmdp.expected_flows`. With neither, a fit shares out
+        its log's departures from each state by its policy.
     """
     import shapely
 
@@ -90,7 +92,7 @@ def _flat_graph(model: lmdp.Solution, start: Start, steps: int | None) -> nx.DiG
     _check_distinct(model.groups, "group")
     _check_distinct(stated, "state")
     by_state = {"value": model.values, "cost": model.costs}
-    by_edge = {"policy": model.policy, "flow": lmdp.expected_flows(model, start, steps=steps)}
+    by_edge = {"policy": model.policy, "flow": traffic(model, start, steps)}
     if model.edge_costs.to_numpy().any():
         by_edge["edge_cost"] = model.edge_costs
     is_whole = all(type(state) is int for state in stated)

@@ -16,6 +16,7 @@ from graphirl.io._tables import naming
 
 _EDGE_NUMBERS = ("passive", "cost", "length")
 _NUMBERS = (*_EDGE_NUMBERS, "x", "y", "lon", "lat", "gamma")
+_EDGE_EXTRAS = (*_EDGE_NUMBERS, "geometry")
 _NODE_EXTRAS = ("x", "y", "cost", "terminal")
 _KINDS = dict.fromkeys(_NUMBERS, "number")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -68,8 +69,10 @@ def read_graph(
             graph = _read_graphml(Path(path))
         graph = graph.to_undirected() if undirected else graph
     else:
-        roles = {"source": source, "target": target} | dict.fromkeys(_EDGE_NUMBERS)
-        edges = read_roles(path, roles, _KINDS, optional=_EDGE_NUMBERS, **spelling)
+        roles = {"source": source, "target": target} | dict.fromkeys(_EDGE_EXTRAS)
+        edges = read_roles(
+            path, roles, _KINDS, optional=_EDGE_EXTRAS, gappy=["geometry"], **spelling
+        )
         graph = _from_edges(edges, undirected)
     if nodes is not None:
         roles = {"node": node} | dict.fromkeys(_NODE_EXTRAS)

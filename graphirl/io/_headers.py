@@ -1,18 +1,23 @@
 """Read tables of points, nodes and edges, under the names that people usually give to columns."""
 
+import csv
+import glob
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from graphirl.errors import DataError, offenders
 from graphirl.io._cells import refuse
-from graphirl.io._files import PathLike
-from graphirl.io._rows import name_key, read_rows
+from graphirl.io._files import PathLike, format_suffix, reading
+from graphirl.io._rows import _HEADER_WITHIN, _find_header, name_key, read_rows
 from graphirl.io._tables import convert, naming
 
 Roles = Mapping[str, str | None]  # from what a column is for to its name, or None for a usual one
 
+_NO_VALUE = ("nan", "na", "n/a", "#n/a", "null")
 # The names within a tier are equally good. A later tier counts only if no earlier one is there.
 _USUAL = {
     "trip": (
@@ -29,6 +34,7 @@ _USUAL = {
     "y": ("y", "lat latitude northing"),
     "source": ("source", "from u from_node from_node_id"),
     "target": ("target", "to v to_node to_node_id"),
+    "geometry": ("geometry", "wkt"),
 }
 
 
@@ -51,6 +57,9 @@ def read_roles(
     with naming(path):
         rows = read_rows(Path(path), spellings(roles), encoding)
         found = find_columns(rows.cells.columns, roles, optional)
+        for name in (found[role] for role in gappy if role in found):
+            cells = rows.cells[name].astype("string")
+            rows.cells[name] = cells.mask(cells.str.strip().str.casefold().isin(_NO_VALUE))
         wanted = {name: kinds.get(role, "text") for role, name in found.items()}
         table = convert(rows, wanted, (), "auto", "", decimal, date_order)
         for role, name in found.items():
@@ -58,6 +67,20 @@ def read_roles(
                 refuse(table[name][empty], "is empty")
     displaced = {role: f"{role}_" for role in found if role in table}
     return table.rename(columns=displaced | {name: role for role, name in found.items()})
+
+
+def peek_header(path: Path, wanted: Collection[str], encoding: str) -> list[str]:
+    """The column names, without reading the rows. The full reader has the words for a failure."""
+    import duckdb
+
+    with suppress(UnicodeError, LookupError, csv.Error, duckdb.Error, DataError):
+        if format_suffix(path) in (".parquet", ".pq"):
+            with duckdb.connect() as database:
+                return database.read_parquet(glob.escape(str(path.absolute()))).columns
+        with reading(path, "rt", encoding) as text:
+            top = [line.lstrip("\ufeff") for line in islice(text, _HEADER_WITHIN)]
+        return _find_header(top, set(map(name_key, wanted))).names
+    return list(read_rows(path, wanted, encoding).cells.columns)
 
 
 def spellings(roles: Roles) -> list[str]:

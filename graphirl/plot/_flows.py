@@ -10,9 +10,10 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from graphirl import lmdp
+from graphirl.io._traffic import traffic
 from graphirl.lmdp._behaviour import Start
 from graphirl.lmdp._changes import joint_space, open_edges
-from graphirl.plot._maps import check_model, choose_groups, draw_panels
+from graphirl.plot._maps import check_model, choose_groups, draw_panels, focused
 from graphirl.plot._marks import draw_flows, mark_closed
 from graphirl.plot._scene import Scene, arrange
 from graphirl.states import StateSpace
@@ -38,7 +39,8 @@ def flows(
     ----------
     model : Solution or Fit
     start, steps
-        As in `lmdp.expected_visits`.
+        As in `lmdp.expected_visits`. With neither, and no baseline, a fit shares out its log's
+        departures from each state by its policy.
     baseline : Solution or Fit, optional
         Draw the change from this model instead: gains in blue, losses in orange, and a cross on
         each edge that has been closed.
@@ -56,8 +58,12 @@ def flows(
     check_model(model)
     before = model if baseline is None else baseline
     space = joint_space(before, model)
-    both = lmdp.compare_flows(before, model, start, steps=steps)
-    table, notes = choose_groups(both["after" if baseline is None else "change"], group, ax)
+    if baseline is None:
+        both = table = traffic(model, start, steps)
+    else:
+        both = lmdp.compare_flows(before, model, start, steps=steps)
+        table = both["change"]
+    table, notes = choose_groups(table, group, ax)
     table = table.where(table.abs() > _ROUNDING * np.max(both.to_numpy(), initial=0), 0.0)
     # Walkers who wait at a goal would dwarf all traffic, so stays do not set the scale.
     sizes = table.abs().to_numpy()
@@ -73,6 +79,8 @@ def flows(
         return draw_flows(panel, scene, numbers, scale)
 
     scene = arrange(space.states, space.edge_index, _positions(space, before, model))
+    if baseline is None:
+        scene = focused(scene, model)
     scale = Normalize(0 if baseline is None else -largest, largest)
     label = "expected moves" if baseline is None else "change in expected moves"
     return draw_panels(scene, space.states, table, draw, scale, label, notes, ax)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,12 @@ from graphirl.plot._marks import draw_moves, draw_states, name_states
 from graphirl.plot._scene import Scene, arrange
 
 MAX_PANELS = 16
+_CENTRED_FROM = 50  # states
+_FOCUS_FROM = 200  # states
 
 DrawPanel = Callable[[Axes, Scene, np.ndarray, Normalize], ScalarMappable]
 
+_ENDS = {(0, 0): "neither", (1, 0): "min", (0, 1): "max", (1, 1): "both"}
 _ONLY_DIFFERENCES = "The data fix only differences between groups, and those up to a constant."
 _PASSIVE_IS_ASSUMED = "The data cannot tell passive dynamics from what all groups want."
 
@@ -34,6 +38,8 @@ def values(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) 
     model : Solution or Fit
         A grid is drawn as a heat map with its obstacles blank, any other graph as coloured dots,
         larger the further they are from the group's median, and named if there are at most 25.
+        A fit with 50 or more dots is drawn relative to each group's median, with outliers off the
+        scale. If its log visits under half of a map of 200 or more states, only those are drawn.
     group : label or list of labels, optional
         The groups to draw, one panel each and at most 16. By default all of them; of more than
         16 the first are drawn, and the caption says so.
@@ -89,12 +95,25 @@ def _state_map(
     table, notes = choose_groups(getattr(model, field), group, ax)
     if isinstance(model, Fit):
         notes.insert(0, _ONLY_DIFFERENCES)
-    low, high = table.min(axis=None), table.max(axis=None)
+    scene = _scene(model)
+    drawn = table[scene.shown]
+    low, high = drawn.min(axis=None), drawn.max(axis=None)
+    if isinstance(model, Fit) and not scene.grid and len(drawn) >= _CENTRED_FROM:
+        # Each group's arbitrary constant, and a few dead ends, would use up the whole scale.
+        table, label = table - drawn.median(), f"{label} − group's median"
+        low, high = _usual_range(table[scene.shown].to_numpy())
     if high - low <= 1e-12 * max(1, abs(high)):  # rounding errors are not a pattern
         low, high = low - 0.5, high + 0.5
     return draw_panels(
-        _scene(model), model.states, table, draw_states, Normalize(low, high), label, notes, ax
+        scene, model.states, table, draw_states, Normalize(low, high), label, notes, ax
     )
+
+
+def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
+    """The range of the numbers without those that lie far beyond the middle four fifths."""
+    lower, upper = np.quantile(numbers, [0.1, 0.9])
+    reach = (upper - lower) / 2 if upper - lower > 1e-6 * np.ptp(numbers) else np.inf
+    return max(numbers.min(), lower - reach), min(numbers.max(), upper + reach)
 
 
 def _move_map(
@@ -143,7 +162,17 @@ def _knows(place: dict[Hashable, int], label: Any) -> bool:
 
 
 def _scene(model: Solution | Fit) -> Scene:
-    return arrange(model.states, model.passive.index, model.positions)
+    return focused(arrange(model.states, model.passive.index, model.positions), model)
+
+
+def focused(scene: Scene, model: Solution | Fit) -> Scene:
+    """Narrow the view to the states in a fit's log, if they are the lesser part of a large map."""
+    is_map = model.positions is not None and not scene.grid
+    if not (isinstance(model, Fit) and is_map and len(scene.points) >= _FOCUS_FROM):
+        return scene
+    is_logged = np.zeros(len(scene.points), dtype=bool)
+    is_logged[scene.edges[model.log._counts.indices]] = True
+    return replace(scene, focus=is_logged) if is_logged.mean() < 0.5 else scene
 
 
 def draw_panels(
@@ -159,12 +188,19 @@ def draw_panels(
     """One panel for each column of the table, one colour bar, and the notes as a caption."""
     axes = panels(table.shape[1], scene.shape) if ax is None else [ax]
     text = literal()
+    if scene.focus is not None:
+        share = f"{scene.focus.sum():,} of {len(scene.focus):,} states"
+        notes = [*notes, f"The view is of the {share} that the log visits."]
     for panel, (name, column) in zip(axes, table.items(), strict=True):
         marks = draw_panel(panel, scene, column.to_numpy(dtype=float), scale)
         name_states(panel, scene, states)
         panel.set_title(shorten(name), fontsize="medium", **text)
     figure = figure_of(axes[0])
-    bar = axes[0].figure.colorbar(marks, ax=axes, label=label, shrink=0.7, aspect=28, pad=0.03)
+    numbers = (table[scene.shown] if draw_panel is draw_states else table).to_numpy(dtype=float)
+    extend = _ENDS[bool((numbers < scale.vmin).any()), bool((numbers > scale.vmax).any())]
+    bar = axes[0].figure.colorbar(
+        marks, ax=axes, label=label, extend=extend, shrink=0.7, aspect=28, pad=0.03
+    )
     bar.ax.spines[:].set_visible(False)
     if notes and ax is None:
         figure.supxlabel("\n".join(notes), fontsize="small", color=MUTED)

@@ -31,11 +31,14 @@ def draw_states(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -
             x, y, grid.raster(numbers), cmap=_STATE_COLOURS, norm=scale, rasterized=True
         )
     else:
-        x, y = scene.points.T
+        if scene.focus is not None:
+            _colour_streets(ax, scene, numbers, scale)
+        (x, y), numbers = scene.points[scene.shown].T, numbers[scene.shown]
         # A fit leaves most states near its prior, so the unusual ones get larger dots.
         shade = np.asarray(scale(numbers))
         unusual = np.minimum(3 * np.abs(shade - np.median(shade)), 1)
-        dot = np.clip(0.3 * _room(ax, scene), 1.5, 9) * (1 + 1.2 * unusual)
+        growth = 1.2 if scene.focus is None else 0.4
+        dot = np.clip(0.3 * _room(ax, scene), 1.5, 9) * (1 + growth * unusual)
         marks = ax.scatter(
             x, y, s=dot**2, c=numbers, cmap=_STATE_COLOURS, norm=scale, linewidths=0, zorder=3
         )
@@ -43,10 +46,21 @@ def draw_states(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -
     return marks
 
 
+def _colour_streets(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -> None:
+    """Join the dots in their mean colour, since a street's nodes lie unevenly along it."""
+    links = np.unique(np.sort(scene.edges[scene.shown[scene.edges].all(axis=1)], axis=1), axis=0)
+    width = np.clip(0.3 * _room(ax, scene), 1.5, 4)
+    lines = LineCollection(
+        list(scene.points[links]), linewidths=width, capstyle="round", zorder=2.5
+    )
+    lines.set(array=numbers[links].mean(axis=1), cmap=_STATE_COLOURS, norm=scale)
+    ax.add_collection(lines, autolim=False)
+
+
 def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) -> ScalarMappable:
     """Draw an arrow for each move and a ring for each stay, the likeliest on top."""
     order = np.argsort(chances, kind="stable")
-    order = order[chances[order] > 0]
+    order = order[(chances[order] > 0) & scene.shown[scene.edges[order, 0]]]
     source, target = scene.edges[order].T
     chance, stays = chances[order], source == target
     strength = np.sqrt(chance / scale.vmax)  # the root leaves unlikely moves visible
@@ -80,6 +94,7 @@ def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) ->
         zorder=4,
     )
     if not scene.grid:
+        x, y = scene.points[scene.shown].T
         ax.scatter(x, y, s=min(room / 8, 5) ** 2, color=MUTED, linewidths=0, zorder=4)
     _draw_backdrop(ax, scene)
     return arrows
@@ -164,6 +179,7 @@ def _draw_backdrop(ax: Axes, scene: Scene) -> None:
     else:
         links = np.unique(np.sort(scene.edges, axis=1), axis=0)
         width = min(1.2 * len(scene.points) / max(len(links), 1), 0.8)  # thinner where crowded
+        width = width if scene.focus is None else 0.4
         lines = LineCollection(list(scene.points[links]), colors=FAINT, linewidths=width)
     ax.add_collection(lines, autolim=False)
     xlim, ylim = scene.limits.T
@@ -180,4 +196,4 @@ def _room(ax: Axes, scene: Scene) -> float:
     """The side, in points, of the square that each state would get if they shared the panel."""
     if scene.grid:
         return _page_width(ax, scene) / scene.grid.size[0]
-    return _page_width(ax, scene) * np.sqrt(max(scene.shape, 0.3) / len(scene.points))
+    return _page_width(ax, scene) * np.sqrt(max(scene.shape, 0.3) / scene.shown.sum())

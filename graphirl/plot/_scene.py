@@ -52,18 +52,23 @@ class Scene:
     edges: np.ndarray  # (edges, 2): indices of source and target
     grid: Grid | None = None
     aspect: float = 1.0  # length on the page of a unit of y, in units of x
+    focus: np.ndarray | None = None  # (states,): those to draw, if the rest are only a backdrop
+
+    @property
+    def shown(self) -> np.ndarray:
+        """By state, whether it is drawn."""
+        return np.ones(len(self.points), dtype=bool) if self.focus is None else self.focus
 
     @property
     def limits(self) -> np.ndarray:
         """The bottom left and top right corners of the view."""
-        low, high = self.points.min(axis=0), self.points.max(axis=0)
+        points = self.points[self.shown]
+        low, high = points.min(axis=0), points.max(axis=0)
         if self.grid is not None:
             margin = self.grid.step * (0.5 + 0.01 * self.grid.size.max())
         else:
             longest = ((high - low) * [1, self.aspect]).max() or 1.0
-            margin = (
-                longest * (0.02 + 0.3 / np.sqrt(len(self.points) + 3)) / np.array([1, self.aspect])
-            )
+            margin = longest * (0.02 + 0.3 / np.sqrt(len(points) + 3)) / np.array([1, self.aspect])
         return np.array([low - margin, high + margin])
 
     @property

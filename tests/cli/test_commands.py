@@ -70,15 +70,15 @@ def test_features_and_intervals_are_those_of_python():
 def test_features_come_from_the_columns_of_an_edge_table(capsys):
     command = "fit log.csv --graph edges.csv --undirected --out out --no-pictures"
     words = [*command.split(), "--passive-features", "width", "kind"]
-    rows = "1;2;9;7,5;lane\n2;1;4;2,5;road\n1;3;1;1,5;lane\n"
+    rows = "1;2;9;7,5;lane\n2;1;4;2,5;road\n1;3;1;1,5;lane\n2;3;5;6,5;lane\n"
     Path("edges.csv").write_text("Source;Target;Length;Width;Kind\n" + rows)
     assert main(words) == 0
     graph = graphirl.load("out/model.graphirl").to_networkx()
-    assert [graph[1][end]["width"] for end in (2, 3)] == [2.5, 1.5]  # of the shorter parallel edge
+    assert [graph[1][end]["Width"] for end in (2, 3)] == [2.5, 1.5]  # of the shorter parallel edge
     assert len(pd.read_csv("out/coefficients.csv")) == 2
     Path("edges.csv").write_text("Source;Target;Age;Width;Kind\n" + rows)
     assert main(words) == 1
-    assert "from 2 to 1 is listed more than once" in capsys.readouterr().err
+    assert "from 1 to 2 is listed more than once" in capsys.readouterr().err
 
 
 def test_unknown_test_moves_can_be_left_out(capsys):
@@ -99,7 +99,10 @@ def test_unknown_test_moves_can_be_left_out(capsys):
         ("log.csv --level 0.9", "counts has no intervals"),
         ("log.csv --passive-features width", "--graph"),
         ("log.csv --graph edges.csv --cost-features shops", "GraphML"),
-        ("log.csv --graph edges.csv --passive-features width", "no column 'width'"),
+        (
+            "log.csv --graph edges.csv --passive-features width --method laplace --two-way",
+            "attribute 'width'",
+        ),
         ("log.csv --out edges.csv", "cannot write to edges.csv"),
         ("log.csv --graph out/passive.csv", "would overwrite"),
     ],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from graphirl import io, lmdp
+from graphirl import Transitions, io, irl, lmdp
 from graphirl.errors import FileError, ModelError
 
 RADIUS = 6_378_137  # of the Web Mercator sphere
@@ -52,6 +52,14 @@ def test_graphml_opens_in_networkx(streets, tmp_path):
     assert nx.get_edge_attributes(graph, "policy_<late>") == model.policy["<late>"].to_dict()
     assert graph[0][1]["lanes"] == 2
     assert np.allclose(shapely.from_wkt(graph[0][1]["geometry"]).coords, degrees(BEND))
+
+
+def test_a_fits_flows_share_out_the_logged_departures(tmp_path):
+    fit = irl.fit(Transitions.from_paths({"a": [[1, 2, 3], [1, 3], [1, 3]], "b": [[1, 2]]}))
+    io.write_graphml(fit, tmp_path / "fit.graphml")
+    graph = nx.read_graphml(tmp_path / "fit.graphml", node_type=int)
+    assert graph[1][2]["flow_a"] == pytest.approx(3 * fit.policy["a"][1, 2])
+    assert [graph[2][3]["flow_a"], graph[2][3]["flow_b"]] == pytest.approx([1, 0])
 
 
 def test_graphml_needs_no_coordinates(tmp_path):

@@ -69,7 +69,7 @@ def test_an_osmnx_file(public_data):
 def test_node_and_edge_tables_keep_their_columns(read, tmp_path):
     nodes = tmp_path / "nodes.csv"
     nodes.write_text("ID;Longitude;Latitude;shops;terminal\n1;8,5;47;3;\n2;9;48;;yes\n3;9;49;0;\n")
-    graph = read('u,v,geometry\n1,2,"LINESTRING (8.5 47, 9 48)"\n', nodes=nodes, undirected=True)
+    graph = read('u,v,WKT\n1,2,"LINESTRING (8.5 47, 9 48)"\n', nodes=nodes, undirected=True)
     assert dict(graph.nodes(data=True)) == {
         1: {"x": 8.5, "y": 47, "shops": 3},
         2: {"x": 9, "y": 48, "terminal": True},

@@ -38,7 +38,7 @@ def test_the_likelier_name_wins_and_no_column_is_lost(read):
 
 
 def test_a_missing_fix_is_kept_for_the_report(read):
-    points = read("trip,time,lon,lat\n1,0,,\n1,5,8.5,47\n")
+    points = read("trip,time,lon,lat\n1,0,NaN,\n1,5,8.5,47\n")
     assert points["lon"].isna().tolist() == [True, False]
 
 
