@@ -50,7 +50,7 @@ class ConvergenceWarning(GraphIRLWarning):
 def plain(label: Any) -> Any:
     """Turn NumPy numbers and strings into Python's, so that a label prints as it was typed."""
     if type(label) is tuple:
-        return tuple(plain(part) for part in label)
+        return tuple([part if type(part) in (int, str) else plain(part) for part in label])
     return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
 
 
@@ -71,3 +71,12 @@ def check_whole(name: str, number: Any, least: int = 1) -> int:
     if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
         raise ModelError(f"{name} must be a whole number of at least {least}, not {number!r}")
     return int(number)
+
+
+def check_memory(job: str, needed: float, limit: float, advice: str) -> None:
+    """Refuse a job that would need more bytes than the limit."""
+    if needed > limit:
+        raise LimitError(
+            f"{job} would take about {needed / 2**30:.3g} GiB, and the limit is "
+            f"{limit / 2**30:.3g} GiB. {advice}"
+        )

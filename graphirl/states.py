@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import networkx as nx
@@ -66,6 +67,8 @@ def unknown_labels(known: pd.Index, unknown: pd.Index, kind: str) -> str:
 
 def as_numbers(items: Sequence[Any]) -> np.ndarray:
     """Convert attribute values to floats, with NaN for whatever is not a number."""
+    if set(map(type, items)) <= {float, int, type(None)}:  # the usual case, and much quicker
+        return np.array(items, dtype=float)
     return pd.to_numeric(pd.Series(items, dtype=object), errors="coerce").to_numpy(dtype=float)
 
 
@@ -254,7 +257,7 @@ def _directed_links(
 
 
 def _columns(rows: Sequence[Mapping[Hashable, Any]]) -> Attributes:
-    names = dict.fromkeys(name for row in rows for name in row if name not in _MODEL_ATTRIBUTES)
+    names = [n for n in dict.fromkeys(chain.from_iterable(rows)) if n not in _MODEL_ATTRIBUTES]
     return {name: [row.get(name) for row in rows] for name in names}
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from graphirl.irl._laplace_model import Model, Point, Strengths
+from graphirl.irl._threads import in_parallel
 
 _MOST_STEPS = 2000
 
@@ -27,7 +28,8 @@ class Curvature:
         self._expected = np.maximum(model.choices.trials * point.chances, 1e-100)[:, None]
         self._stiffness = 1 / (1 / self._expected + 1 / strengths.edge)
         self._totals = self._rows.sum(self._stiffness)
-        self._shares = self._stiffness / self._rows.spread(self._totals)
+        shares = (self._stiffness / self._rows.spread(self._totals))[:, 0]
+        self._averager = self._rows.weighted_adder(shares)
         self._priors = [
             (strengths.cost, self.cost_jacobian, self.cost_jacobian.T),
             (strengths.passive, model.weight_jacobian, model.weight_jacobian.T),
@@ -36,7 +38,7 @@ class Curvature:
 
         # Moves stiffen each unknown, but not the blind directions, which get a scale of their own.
         blind = model.blind_directions
-        diagonal = (self._stiffness * (1 - self._shares))[:, 0] @ _squared(model.logit_jacobian)
+        diagonal = (self._stiffness[:, 0] * (1 - shares)) @ _squared(model.logit_jacobian)
         along_blind = _squared(blind) @ model.ridge
         for strength, jacobian, _ in self._priors:
             diagonal += strength * _squared(jacobian).sum(axis=0)
@@ -46,17 +48,27 @@ class Curvature:
 
     def resist(self, changes: np.ndarray) -> np.ndarray:
         """W times changes of the logits."""
-        return self._stiffness * (
-            changes - self._rows.spread(self._rows.sum(self._shares * changes))
-        )
+        forces = self._rows.spread(self._averager @ changes)
+        np.subtract(changes, forces, out=forces)
+        forces *= self._stiffness
+        return forces
 
     def times(self, directions: np.ndarray) -> np.ndarray:
         """H times changes of θ."""
-        product = self._to_theta @ self.resist(self.model.logit_jacobian @ directions)
-        product += self.model.ridge[:, None] * directions
-        for strength, jacobian, transposed in self._priors:
-            product += transposed @ (strength * (jacobian @ directions))
-        return product
+
+        def of_moves() -> np.ndarray:
+            return self._to_theta @ self.resist(self.model.logit_jacobian @ directions)
+
+        def of_priors() -> np.ndarray:
+            product = self.model.ridge[:, None] * directions
+            for strength, jacobian, transposed in self._priors:
+                product += transposed @ (strength * (jacobian @ directions))
+            return product
+
+        first, second = in_parallel(
+            lambda part: part(), [of_moves, of_priors], len(self._stiffness)
+        )
+        return np.add(first, second, out=first)
 
     def solve(self, right: np.ndarray, tol: float, start: np.ndarray | None = None) -> np.ndarray:
         """H⁻¹ times `right`, until each preconditioned residual has shrunk by `tol`."""
@@ -65,16 +77,17 @@ class Curvature:
         goal = tol**2 * dots(right, self._precondition(right))
         direction = self._precondition(residual)
         size = dots(residual, direction)
+        goal = np.maximum(goal, 1e-20 * size)  # a right-hand side of zero has to stop too
         for _ in range(_MOST_STEPS):
-            if (size <= goal).all():
+            if not (is_busy := size > goal).any():
                 break
             image = self.times(direction)
-            step = size / np.maximum(dots(direction, image), 1e-300)
+            step = np.divide(size, dots(direction, image), out=np.zeros_like(size), where=is_busy)
             solution += step * direction
             residual -= step * image
             improved = self._precondition(residual)
             size, previous = dots(residual, improved), size
-            direction *= size / np.maximum(previous, 1e-300)
+            direction *= np.divide(size, previous, out=np.zeros_like(size), where=is_busy)
             direction += improved
         return solution
 

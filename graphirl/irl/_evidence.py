@@ -14,7 +14,8 @@ from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
 # that the log says nothing about.
 _PRIOR_DIRECTIONS, _PRIOR_SQUARES = 0.5, 0.0005
 _LARGEST_CHANGE = 1.5  # in the log of a strength, per update
-_SOLVE_TOL = 3e-3
+_LARGEST_BOOST = 16.0
+_SOLVE_TOL = 1e-2
 
 
 class StrengthSearch:
@@ -25,6 +26,7 @@ class StrengthSearch:
         lengths = model.blocks[0].stop, model.weight_jacobian.shape[0], len(model.choices.edges)
         self._probes = [rng.choice([-1.0, 1.0], (length, n_probes)) for length in lengths]
         self._solutions: np.ndarray | None = None
+        self._change, self._boost = np.zeros(3), np.ones(3)
 
     def determined(self, curvature: Curvature) -> np.ndarray:
         """For each prior, the effective number of its unknowns that the log determines."""
@@ -44,10 +46,14 @@ class StrengthSearch:
         most = len(for_costs), len(for_weights), dots(for_edges, resisted).mean() / tau
         return np.maximum(most - forms * [kappa, beta, 1 / tau], 0.0)
 
-
-def improved(strengths: Strengths, determined: np.ndarray, point: Point) -> tuple[Strengths, float]:
-    """Update the strengths; also return the largest change, in its own standard errors."""
-    best = (determined + _PRIOR_DIRECTIONS) / (squared_gaps(point) + _PRIOR_SQUARES)
-    change = np.clip(np.log(best / strengths), -_LARGEST_CHANGE, _LARGEST_CHANGE)
-    size = np.abs(change * np.sqrt((determined + _PRIOR_DIRECTIONS) / 2)).max()
-    return Strengths(*(strengths * np.exp(change)).tolist()), float(size)
+    def improved(self, curvature: Curvature, point: Point) -> tuple[Strengths, float]:
+        """Update the strengths; also return the largest change, in its own standard errors."""
+        directions = self.determined(curvature) + _PRIOR_DIRECTIONS
+        change = np.log(directions / (squared_gaps(point) + _PRIOR_SQUARES) / curvature.strengths)
+        # MacKay's update creeps where a prior has nothing to explain, so lengthen a steady one.
+        is_steady = change * self._change > self._change**2 / 2
+        self._boost = np.where(is_steady, np.minimum(2 * self._boost, _LARGEST_BOOST), 1.0)
+        self._change = change
+        step = np.clip(self._boost * change, -_LARGEST_CHANGE, _LARGEST_CHANGE)
+        size = np.abs(change * np.sqrt(directions / 2)).max()
+        return Strengths(*(curvature.strengths * np.exp(step)).tolist()), float(size)

@@ -8,32 +8,44 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted, offenders
+from graphirl.errors import (
+    ConvergenceWarning,
+    ModelError,
+    check_memory,
+    check_whole,
+    counted,
+    offenders,
+)
 from graphirl.irl import _baselines, _laplace, _vb
 from graphirl.irl._features import Features, Names, read_names
 from graphirl.irl._result import Fit
 from graphirl.irl._task import Estimate, Task
 from graphirl.lmdp import Solution
-from graphirl.lmdp._problem import Problem, log_normalised, read_gamma
+from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, log_normalised, read_gamma
 from graphirl.lmdp._twins import from_values
 from graphirl.states import StateSpace
 from graphirl.transitions._log import Transitions, check_log
 
 
 class Estimator(NamedTuple):
-    """A method, its default tolerance, and whether it takes given passive dynamics."""
+    """A method, whether it takes given passive dynamics, and its default tolerance.
+
+    It needs this many bytes for each group at each state, on each edge, and on each edge that
+    leaves a state where the group was seen.
+    """
 
     estimate: Callable[[Task], Estimate]
     passive: Literal["optional", "needed", "unused"]
+    bytes_each: tuple[int, int, int]
     tol: float = 1e-8
 
 
 ESTIMATORS = {
-    "laplace": Estimator(_laplace.estimate, "optional", tol=1e-9),
-    "vb": Estimator(_vb.estimate, "optional", tol=1e-6),
-    "dvijotham": Estimator(_baselines.dvijotham, "needed"),
-    "counts": Estimator(_baselines.smoothed_counts, "unused"),
-    "uniform": Estimator(_baselines.uniform, "unused"),
+    "laplace": Estimator(_laplace.estimate, "optional", (250, 130, 200)),
+    "vb": Estimator(_vb.estimate, "optional", (40, 0, 200), tol=1e-6),
+    "dvijotham": Estimator(_baselines.dvijotham, "needed", (350, 0, 120)),
+    "counts": Estimator(_baselines.smoothed_counts, "unused", (24, 8, 150)),
+    "uniform": Estimator(_baselines.uniform, "unused", (24, 0, 80)),
 }
 METHODS = tuple(ESTIMATORS)
 DEFAULT_METHOD = "laplace"
@@ -51,6 +63,7 @@ def fit(
     max_iter: int = 10_000,
     tol: float | None = None,
     restarts: int = 1,
+    memory_limit: float = MEMORY_LIMIT,
     progress: bool = True,
 ) -> Fit:
     """Learn each group's values and costs, and the passive dynamics that they share.
@@ -81,6 +94,8 @@ def fit(
         "vb" also waits until its hyperparameters change by less than 100 `tol` of theirs.
     restarts
         The number of random starts for "vb". The one with the lowest free energy is kept.
+    memory_limit
+        In bytes. A fit that would need more is refused before it starts.
     progress
         Show a progress bar once a fit has taken two seconds.
 
@@ -129,6 +144,7 @@ def fit(
     )
     if task.gamma == 0:
         raise ModelError("at gamma=0 costs have no effect on moves, so they cannot be learned")
+    _check_size(log, method, memory_limit)
     estimate = estimator.estimate(task)
     if not estimate.converged:
         warnings.warn(
@@ -138,6 +154,20 @@ def fit(
             stacklevel=2,
         )
     return _as_fit(task, method, estimate)
+
+
+def _check_size(log: Transitions, method: str, limit: float) -> None:
+    space, n_groups = log._space, len(log.groups)
+    n_options = min(
+        n_groups * space.n_edges, space.degrees[space.sources[log._counts.indices]].sum()
+    )
+    sizes = n_groups * space.n_states, n_groups * space.n_edges, n_options
+    check_memory(
+        f"fitting {counted(n_groups, 'group')} on {counted(space.n_states, 'state')} by {method!r}",
+        np.dot(sizes, ESTIMATORS[method].bytes_each),
+        limit,
+        "Raise memory_limit or merge groups; method='vb' needs least for many small groups",
+    )
 
 
 def _as_fit(task: Task, method: str, estimate: Estimate) -> Fit:

@@ -1,15 +1,15 @@
 """The default estimator: the posterior mode by Gauss-Newton, with strengths from the evidence.
 
 Each iteration takes one step and updates the strengths, until they move by less than a tenth of
-their standard errors. They then stay fixed, and the fit stops when a step promises less than `tol`
-of the objective.
+their standard errors or gain next to nothing. They then stay fixed, and the fit stops when a step
+promises less than `tol` of the objective.
 """
 
 import numpy as np
 
 from graphirl._progress import progress_bar
 from graphirl.irl._curvature import Curvature
-from graphirl.irl._evidence import StrengthSearch, improved
+from graphirl.irl._evidence import StrengthSearch
 from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
 from graphirl.irl._task import Estimate, Task, history_frame
 from graphirl.lmdp._bellman import Bellman
@@ -17,7 +17,8 @@ from graphirl.lmdp._bellman import Bellman
 FIRST_STRENGTHS = Strengths(cost=10.0, passive=2.0, edge=10.0)
 _SETTLED = 0.1  # standard errors
 _MOST_UPDATES = 60
-_STEP_TOL = 0.02
+_NEGLIGIBLE = 1e-6  # a gain in log evidence, as a share of the objective
+_STEP_TOL = 0.1
 
 
 def estimate(task: Task) -> Estimate:
@@ -40,8 +41,10 @@ def estimate(task: Task) -> Estimate:
             if search is None:
                 converged = promised <= task.tol * objective
             elif promised < 0.05 * objective:  # far from the mode the evidence means little
-                strengths, change = improved(strengths, search.determined(curvature), point)
-                search = search if change > _SETTLED and len(records) < _MOST_UPDATES else None
+                strengths, change = search.improved(curvature, point)
+                is_settled = change < max(_SETTLED, np.sqrt(_NEGLIGIBLE * objective))
+                search = None if is_settled or len(records) >= _MOST_UPDATES else search
+            del curvature  # or two are held at once
     history = history_frame(records)
     # Under the final strengths throughout, so that the rows can be compared.
     history.insert(0, "objective", np.array(terms) @ [1, *strengths])

@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from graphirl.irl._features import Design
-from graphirl.lmdp._choices import Choices, Rows
+from graphirl.lmdp._choices import Choices, Rows, compact_matrix
 from graphirl.states import StateSpace
 
 VALUE_RIDGE = 1e-6
@@ -160,13 +160,12 @@ class Model:
     def cost_jacobian(self, point: Point) -> sparse.csr_array:
         """J: how each cost gap moves with θ."""
         starts, arrivals, edges = self._all_options
-        shape = (len(starts) - 1, self.size)
-        jacobian = self._cost_constant + sparse.csr_array(
-            (-self.gamma * point.pull.ravel(), arrivals, starts), shape=shape
-        )
+        jacobian = compact_matrix(-self.gamma * point.pull.ravel(), arrivals, starts, self.size)
+        jacobian += self._cost_constant
         if self.log_passive is None:
-            tilt = (point.pull - point.passive).ravel()
-            jacobian += sparse.csr_array((tilt, edges, starts), shape=shape)
+            jacobian += compact_matrix(
+                (point.pull - point.passive).ravel(), edges, starts, self.size
+            )
         return jacobian
 
     @cached_property
@@ -207,12 +206,11 @@ class Model:
     def _picker(self, positions: np.ndarray, factor: float) -> sparse.csr_array:
         """The matrix whose rows each take one entry of θ, times a factor."""
         entries = np.full(len(positions), factor), positions, np.arange(len(positions) + 1)
-        return sparse.csr_array(entries, shape=(len(positions), self.size))
+        return compact_matrix(*entries, self.size)
 
     def _placed(self, matrix: sparse.csr_array, block: slice) -> sparse.csr_array:
         """Widen a matrix over one block to all of θ."""
-        entries = matrix.data, matrix.indices + block.start, matrix.indptr
-        return sparse.csr_array(entries, shape=(matrix.shape[0], self.size))
+        return compact_matrix(matrix.data, matrix.indices + block.start, matrix.indptr, self.size)
 
 
 def squared_gaps(point: Point) -> np.ndarray:

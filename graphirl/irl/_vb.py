@@ -7,6 +7,7 @@ less than 100 `tol` of theirs: they go on drifting well after the free energy lo
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +15,20 @@ import numpy as np
 from graphirl._progress import progress_bar
 from graphirl.irl import _vb_kernels as kernels
 from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.irl._threads import in_parallel
+from graphirl.irl._vb_blocks import START_SPREAD, Block, split_into_blocks
 from graphirl.irl._vb_kernels import HYPERPRIOR, Gaussian
 from graphirl.lmdp._choices import Choices
 
-_START_SPREAD = 0.1
-
 
 class Sweep(NamedTuple):
-    """The variational posterior after one sweep. `record` is its row of the history."""
+    """The variational posterior after one sweep. `record` is its row of the history.
 
-    values: Gaussian
+    The blocks hold the values until the next sweep; every other one has `idle_variance`.
+    """
+
+    blocks: list[Block]
+    idle_variance: float
     weights: Gaussian
     record: dict[str, float]
 
@@ -36,57 +41,70 @@ def estimate(task: Task) -> Estimate:
 
 
 def sweeps(
-    choices: Choices, gamma: float, log_passive: np.ndarray | None, rng: np.random.Generator
+    choices: Choices, gamma: float, log_passive: np.ndarray | None, v: np.ndarray, w: np.ndarray
 ) -> Iterator[Sweep]:
-    """Sweep for ever from a random start, with the weights fixed if `log_passive` is given."""
-    values = _random_start(choices.shape, rng)
-    if log_passive is None:
-        weights = _random_start((choices.n_edges,), rng)
-    else:
+    """Sweep for ever from these means, with the weights fixed if `log_passive` is given."""
+    weights = Gaussian(w, np.full(w.shape, START_SPREAD**2))
+    if log_passive is not None:
         weights = Gaussian(-log_passive, np.zeros(choices.n_edges))
+    blocks, n_options = split_into_blocks(choices, gamma), len(choices.edges)
+    in_parallel(methodcaller("start", v, weights), blocks, n_options)
+    # A value that no choice involves has its prior, so all those are handled as one.
+    n_idle = v.size - sum(len(block.positions) for block in blocks)
     alpha = beta = kernels.Gamma(1.0, 1.0)
-    logits = kernels.logit_moments(choices, gamma, values, weights)
-    eta = choices.rows.log_sum_exp(logits.mean)
-    lam = kernels.curvature(kernels.update_xi(choices, logits, eta))
     while True:
-        values = kernels.update_values(choices, gamma, weights.mean, eta, lam, alpha.mean)
-        alpha = kernels.update_precision(values, HYPERPRIOR)
-        divergence = kernels.divergence_from_prior(values, alpha, HYPERPRIOR)
-        precisions = {"alpha": alpha.mean}
+        said = in_parallel(methodcaller("update_values", weights, alpha.mean), blocks, n_options)
+        idle_variance = 1 / alpha.mean
+        idle = n_idle * np.array([1, idle_variance, np.log(idle_variance)])
+        moments = kernels.Moments(
+            *idle + np.sum([block.values.moments() for block in blocks], axis=0)
+        )
+        alpha = kernels.update_precision(moments, HYPERPRIOR)
+        divergence = kernels.divergence_from_prior(moments, alpha, HYPERPRIOR)
+        precisions = {"alpha": float(alpha.mean)}
         if log_passive is None:
-            weights = kernels.update_weights(choices, gamma, values.mean, eta, lam, beta.mean)
-            beta = kernels.update_precision(weights, HYPERPRIOR)
-            divergence += kernels.divergence_from_prior(weights, beta, HYPERPRIOR)
+            weights = kernels.update_weights(_total(said, blocks, choices.n_edges), beta.mean)
+            beta = kernels.update_precision(moments := weights.moments(), HYPERPRIOR)
+            divergence += kernels.divergence_from_prior(moments, beta, HYPERPRIOR)
             precisions["beta"] = beta.mean
-        logits = kernels.logit_moments(choices, gamma, values, weights)
-        xi = kernels.update_xi(choices, logits, eta)
-        lam = kernels.curvature(xi)
-        eta = kernels.update_eta(choices, logits, lam)
-        free_energy = divergence - kernels.expected_log_bound(choices, logits, eta, xi, lam)
-        yield Sweep(values, weights, {"free_energy": free_energy, **precisions})
+        bound = sum(in_parallel(methodcaller("update_bound", weights), blocks, n_options))
+        yield Sweep(
+            blocks, idle_variance, weights, {"free_energy": divergence - bound, **precisions}
+        )
 
 
-def _random_start(shape: tuple[int, ...], rng: np.random.Generator) -> Gaussian:
-    return Gaussian(rng.normal(0.0, _START_SPREAD, shape), np.full(shape, _START_SPREAD**2))
+def _total(parts: list[kernels.Evidence], blocks: list[Block], n_edges: int) -> kernels.Evidence:
+    total = kernels.Evidence(np.zeros(n_edges), np.zeros(n_edges))
+    for part, block in zip(parts, blocks, strict=True):
+        total.pull[block.edges] += part.pull
+        total.stiffness[block.edges] += part.stiffness
+    return total
 
 
 def _run(task: Task, rng: np.random.Generator) -> Estimate:
     records: list[dict[str, float]] = []
-    converged = False
+    converged, choices = False, task.choices
+    values, start = (rng.normal(0.0, START_SPREAD, n) for n in (choices.shape, choices.n_edges))
     with progress_bar("variational Bayes", task.progress) as bar:
-        for sweep in islice(sweeps(task.choices, task.gamma, task.log_passive, rng), task.max_iter):
+        for sweep in islice(
+            sweeps(choices, task.gamma, task.log_passive, values, start), task.max_iter
+        ):
             records.append(sweep.record)
             bar.update()
             if converged := len(records) > 1 and _is_settled(records[-2], records[-1], task.tol):
                 break
+    values[:], deviations = 0.0, np.full(choices.shape, np.sqrt(sweep.idle_variance))
+    for block in sweep.blocks:
+        values.put(block.positions, block.values.mean)
+        deviations.put(block.positions, np.sqrt(block.values.variance))
     return Estimate(
-        sweep.values.mean,
+        values,
         -sweep.weights.mean,
         converged=converged,
         histories=(history_frame(records),),
         hyperparameters={name: sweep.record[name] for name in list(sweep.record)[1:]},
         posterior={
-            "value_std": np.sqrt(sweep.values.variance),
+            "value_std": deviations,
             "weight_mean": sweep.weights.mean,
             "weight_std": np.sqrt(sweep.weights.variance),
         },

@@ -20,11 +20,30 @@ from scipy.special import digamma, gammaln
 from graphirl.lmdp._choices import Choices
 
 
+class Moments(NamedTuple):
+    """All that the precision's update and the free energy need to know of some Gaussians."""
+
+    size: float
+    sum_of_squares: float
+    sum_of_log_variances: float
+
+
+class Evidence(NamedTuple):
+    """What the bound says about unknowns z: the terms pull · z − stiffness · z² / 2."""
+
+    pull: np.ndarray
+    stiffness: np.ndarray
+
+
 class Gaussian(NamedTuple):
     """Independent Gaussians."""
 
     mean: np.ndarray
     variance: np.ndarray
+
+    def moments(self) -> Moments:
+        squares = np.vdot(self.mean, self.mean) + self.variance.sum()
+        return Moments(self.mean.size, float(squares), float(np.log(self.variance).sum()))
 
 
 class Gamma(NamedTuple):
@@ -56,39 +75,43 @@ def update_values(
     alpha: float,
 ) -> Gaussian:
     """Equations (22) and (23), given the means of w and α."""
-    stiffness = 2 * choices.trials * lam
-    offset = weights[choices.edges] + choices.rows.spread(eta)
-    pull = choices.trials / 2 - choices.counts - stiffness * offset
+    pull, stiffness = _by_option(choices, weights.take(choices.edges), eta, lam)
     variance = 1 / (alpha + gamma**2 * choices.sum_by_arrival(stiffness))
     return Gaussian(gamma * choices.sum_by_arrival(pull) * variance, variance)
 
 
-def update_weights(
-    choices: Choices,
-    gamma: float,
-    values: np.ndarray,
-    eta: np.ndarray,
-    lam: np.ndarray,
-    beta: float,
-) -> Gaussian:
-    """Equations (24) and (25), given the means of v and β."""
-    stiffness = 2 * choices.trials * lam
-    offset = gamma * values.ravel()[choices.arrivals] + choices.rows.spread(eta)
-    pull = choices.trials / 2 - choices.counts - stiffness * offset
-    variance = 1 / (beta + choices.sum_by_edge(stiffness))
-    return Gaussian(choices.sum_by_edge(pull) * variance, variance)
+def weight_evidence(
+    choices: Choices, gamma: float, values: np.ndarray, eta: np.ndarray, lam: np.ndarray
+) -> Evidence:
+    """The sums over groups in equations (24) and (25), given the mean of v."""
+    pull, stiffness = _by_option(choices, (gamma * values).take(choices.arrivals), eta, lam)
+    return Evidence(choices.sum_by_edge(pull), choices.sum_by_edge(stiffness))
 
 
-def update_precision(unknowns: Gaussian, prior: Gamma) -> Gamma:
+def update_weights(evidence: Evidence, beta: float) -> Gaussian:
+    """Equations (24) and (25), given the mean of β."""
+    variance = 1 / (beta + evidence.stiffness)
+    return Gaussian(evidence.pull * variance, variance)
+
+
+def _by_option(choices: Choices, other: np.ndarray, eta: np.ndarray, lam: np.ndarray) -> Evidence:
+    """What each option says about one term of w + γv, given the other, which is overwritten."""
+    stiffness = choices.trials * lam
+    stiffness *= 2
+    other += choices.rows.spread(eta)
+    other *= stiffness
+    return Evidence(np.subtract(choices.shortfall_from_half, other, out=other), stiffness)
+
+
+def update_precision(unknowns: Moments, prior: Gamma) -> Gamma:
     """Equation (26) for the values, and (27) for the weights."""
-    return Gamma(prior.shape + unknowns.mean.size / 2, prior.rate + _second_moment(unknowns) / 2)
+    return Gamma(prior.shape + unknowns.size / 2, prior.rate + unknowns.sum_of_squares / 2)
 
 
 def logit_moments(choices: Choices, gamma: float, values: Gaussian, weights: Gaussian) -> Gaussian:
     """The mean and variance of x, by option."""
-    variance = (
-        weights.variance[choices.edges] + gamma**2 * values.variance.ravel()[choices.arrivals]
-    )
+    variance = (gamma**2 * values.variance).take(choices.arrivals)
+    variance += weights.variance.take(choices.edges)
     return Gaussian(choices.logits(gamma, -weights.mean, values.mean), variance)
 
 
@@ -108,20 +131,23 @@ def expected_log_bound(
 ) -> float:
     """E[log h] from equations (16) and (17); log h itself where the variances are zero."""
     gap = logits.mean - choices.rows.spread(eta)
-    terms = np.log1p(np.exp(-xi)) + (gap + xi) / 2 + lam * (gap**2 + logits.variance - xi**2)
-    return float(choices.counts @ logits.mean - choices.totals @ eta - choices.trials @ terms)
+    excess = gap * gap + logits.variance - xi * xi
+    # log(1 + e^ξ) − ξ/2 = ξ/2 + log 2 − log(1 + 4ξλ), which needs no exponential.
+    terms = choices.trials @ ((gap + xi) / 2 + np.log(2) - np.log1p(4 * xi * lam))
+    terms += np.einsum("o,o,o->", choices.trials, lam, excess)
+    return float(choices.counts @ logits.mean - choices.totals @ eta - terms)
 
 
-def divergence_from_prior(unknowns: Gaussian, precision: Gamma, prior: Gamma) -> float:
+def divergence_from_prior(unknowns: Moments, precision: Gamma, prior: Gamma) -> float:
     """E[log q − log p] over the values and α, or over the weights and β.
 
     The free energy (14) is the sum of the two, less `expected_log_bound`.
     """
     log_precision = digamma(precision.shape) - np.log(precision.rate)
     gaussians = (
-        precision.mean * _second_moment(unknowns)
-        - np.log(unknowns.variance).sum()
-        - unknowns.mean.size * (1 + log_precision)
+        precision.mean * unknowns.sum_of_squares
+        - unknowns.sum_of_log_variances
+        - unknowns.size * (1 + log_precision)
     ) / 2
 
     def expected_log(density: Gamma) -> float:
@@ -129,7 +155,3 @@ def divergence_from_prior(unknowns: Gaussian, precision: Gamma, prior: Gamma) ->
         return constant + (density.shape - 1) * log_precision - density.rate * precision.mean
 
     return float(gaussians + expected_log(precision) - expected_log(prior))
-
-
-def _second_moment(unknowns: Gaussian) -> float:
-    return float(np.vdot(unknowns.mean, unknowns.mean) + unknowns.variance.sum())

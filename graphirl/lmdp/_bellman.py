@@ -29,7 +29,7 @@ _NEWTON_STEPS = 500
 _LONGEST_TRIP = 1e10  # moves; rounding then leaves about six digits
 _SWEEPS_PER_STEP = 10  # far cheaper than a step, and they carry news along decided policies
 _FACTORISE_BELOW = 1_000  # states
-_KRYLOV_STEPS = 300
+_KRYLOV_STEPS, _REUSE_STEPS = 100, 6
 _NEGLIGIBLE = 1e-30  # a probability that would only add fill-in to a factorisation
 
 
@@ -61,6 +61,21 @@ class Bellman:
         """Equation (7) solved for r: the costs under which these values are optimal."""
         return values + self.log_partition(bias, values)
 
+    def costs_of_sparse(self, log_passive: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The same with no edge costs, working only at states beside a value that is not zero."""
+        space, costs = self.space, values.copy()
+        states = np.unique(self._arrivals[np.flatnonzero(values)].indices)
+        rows = Rows(space.degrees[states])
+        edges = rows.spread(space.offsets[states] - rows.starts) + np.arange(rows.sizes.sum())
+        costs[states] += rows.log_sum_exp(
+            log_passive[edges] - self.gamma * values[space.targets[edges]]
+        )
+        return costs
+
+    @cached_property
+    def _arrivals(self) -> sparse.csr_array:
+        return self.space.matrix(np.ones(self.space.n_edges, dtype=bool)).T.tocsr()
+
     def solve(self, bias: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, bool]:
         """Return the optimal values, and whether the equation has been solved."""
         values = costs.copy() if self.gamma < 1 else self._cheapest_way_out(bias, costs)
@@ -75,7 +90,9 @@ class Bellman:
             if is_small and self.gamma < 1:
                 return values, True
             policy = np.exp(self.log_policy(bias, values))
-            step = solver.solve(self.discounted_system(policy), residual, tol=1e-6)
+            step = solver.solve(
+                self.discounted_system(policy), residual, 1e-3 if self.gamma < 1 else 1e-6
+            )
             values = values + step
             if is_small:  # on long trips this last step still gains digits
                 self.check_trips_end(policy, solver)
@@ -125,23 +142,27 @@ class LinearSolver:
     """
 
     def __init__(self) -> None:
-        self._krylov_stalls = False
+        self._factors: linalg.SuperLU | None = None
 
     def solve(self, system: sparse.sparray, right: np.ndarray, tol: float = 1e-12) -> np.ndarray:
-        size = np.linalg.norm(right)
-        if size == 0:
+        if (size := np.linalg.norm(right)) == 0:
             return np.zeros_like(right)
-        if len(right) >= _FACTORISE_BELOW and not self._krylov_stalls:
+        if len(right) >= _FACTORISE_BELOW:
             # A start with no structure avoids BiCGSTAB's breakdown on a sparse right-hand side.
             start = np.random.default_rng(0).normal(size=len(right)) / np.sqrt(len(right))
+            helper, steps = None, _KRYLOV_STEPS
+            if self._factors is not None:  # those of the last system are nearly right for this one
+                helper = linalg.LinearOperator(system.shape, self._factors.solve, dtype=float)
+                start, steps = self._factors.solve(right / size), _REUSE_STEPS
             with np.errstate(all="ignore"):
                 guess, _ = linalg.bicgstab(
-                    system, right / size, start, rtol=tol / 10, maxiter=_KRYLOV_STEPS
+                    system, right / size, start, rtol=tol / 2, maxiter=steps, M=helper
                 )
                 if np.linalg.norm(system @ guess - right / size) <= tol:
                     return guess * size
-            self._krylov_stalls = True
         try:
-            return linalg.splu(system.tocsc()).solve(right)
+            # I − γP is diagonally dominant, so it needs no pivoting to spoil the ordering.
+            self._factors = linalg.splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
         except RuntimeError:
             return np.full_like(right, np.nan)
+        return self._factors.solve(right)

@@ -14,6 +14,15 @@ from scipy import sparse
 from graphirl.states import StateSpace
 
 
+def compact_matrix(
+    data: np.ndarray, columns: np.ndarray, starts: np.ndarray, n_columns: int
+) -> sparse.csr_array:
+    """A CSR matrix with the narrowest indices, since products are limited by memory traffic."""
+    narrow = sparse.get_index_dtype(maxval=max(len(data), n_columns))
+    entries = data, columns.astype(narrow, copy=False), starts.astype(narrow, copy=False)
+    return sparse.csr_array(entries, shape=(len(starts) - 1, n_columns))
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Consecutive runs of a flat array, none of them empty."""
@@ -39,13 +48,17 @@ class Rows:
         # Several times faster than np.add.reduceat when rows are short.
         entries = np.arange(total := self.sizes.sum())
         bounds = np.append(self.starts, total)
-        return sparse.csr_array((np.ones(total), entries, bounds), shape=(len(self.sizes), total))
+        return compact_matrix(np.ones(total), entries, bounds, total)
+
+    def weighted_adder(self, weights: np.ndarray) -> sparse.csr_array:
+        """The matrix that adds up each row's entries with these weights."""
+        return compact_matrix(weights, self._adder.indices, self._adder.indptr, len(weights))
 
     def sum(self, entries: np.ndarray) -> np.ndarray:
         return self._adder @ entries
 
     def spread(self, by_row: np.ndarray) -> np.ndarray:
-        return by_row[self.owners]
+        return by_row.take(self.owners, axis=0)
 
     def log_sum_exp(self, logits: np.ndarray) -> np.ndarray:
         peaks = np.maximum.reduceat(logits, self.starts)
@@ -107,9 +120,14 @@ class Choices:
         """By option: the moves made at its choice."""
         return self.rows.spread(self.totals)
 
+    @cached_property
+    def shortfall_from_half(self) -> np.ndarray:
+        """By option: n_ij· / 2 − n_ijk."""
+        return self.trials / 2 - self.counts
+
     def logits(self, gamma: float, log_passive: np.ndarray, values: np.ndarray) -> np.ndarray:
         """By option: log p̄_jk − γ v_ik."""
-        return log_passive[self.edges] - gamma * values.ravel()[self.arrivals]
+        return log_passive.take(self.edges) - gamma * values.take(self.arrivals)
 
     def sum_by_arrival(self, by_option: np.ndarray) -> np.ndarray:
         """Add up options by their group and target, into a (group, state) array."""

@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import ModelError, counted, offenders
+from graphirl.errors import ModelError, check_memory, counted, offenders
 from graphirl.lmdp._bellman import Bellman, distances_to
 from graphirl.lmdp._choices import Rows
 from graphirl.states import (
@@ -24,6 +24,7 @@ from graphirl.states import (
 )
 
 DEFAULT_GAMMA = 0.95
+MEMORY_LIMIT = 16 * 2**30
 _LEAST_LOG_WEIGHT = -700.0  # exp underflows a little below this
 
 
@@ -71,16 +72,19 @@ class Problem:
 def read_problem(graph: nx.Graph, gamma: float | None) -> Problem:
     space, links = compile_graph(graph)
     node_costs = [cost for _, cost in graph.nodes(data="cost", default=0.0)]
-    link_costs = [link.get("cost", 0.0) for link in links.data]
+    has_edge_costs = any("cost" in link for link in links.data)
+    link_costs = [link.get("cost", 0.0) for link in links.data] if has_edge_costs else []
     names = _named_groups(node_costs) or _named_groups(link_costs) or [DEFAULT_GROUP]
     groups = label_index(names, "group")
     locate(groups, _named_groups(link_costs), "group")
 
+    needed = 32 * len(groups) * (space.n_states + len(link_costs))
+    check_memory(f"solving {len(groups):,} groups", needed, MEMORY_LIMIT, "Solve fewer at a time")
     costs = _cost_array(node_costs, names, absent=np.nan)
     if not np.isfinite(costs).all():
         raise ModelError(_bad_costs(costs, names, space.states, "state"))
     edge_costs = None
-    if any("cost" in link for link in links.data):
+    if has_edge_costs:
         by_link = _cost_array(link_costs, names, absent=0.0)
         if not np.isfinite(by_link).all():
             labels = label_index(space.edge_labels(links.edges))

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from graphirl.errors import DataError, ModelError, counted, plain
+from graphirl.errors import DataError, ModelError, check_memory, counted, plain
 from graphirl.lmdp._choices import Choices
-from graphirl.lmdp._problem import Problem, read_problem
+from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, read_problem
 from graphirl.states import unknown_labels
 from graphirl.transitions import _encode
 from graphirl.transitions._log import Transitions, check_log
@@ -145,7 +145,18 @@ class Solution:
 
     @cached_property
     def _policy(self) -> np.ndarray:
-        return np.exp([self._log_policy(group) for group in range(len(self.groups))])
+        shape = len(self.groups), self._problem.space.n_edges
+        advice = "Scoring does not need it"
+        check_memory(
+            "the policy of every group on every edge",
+            16 * shape[0] * shape[1],
+            MEMORY_LIMIT,
+            advice,
+        )
+        policy = np.empty(shape)
+        for group, row in enumerate(policy):
+            np.exp(self._log_policy(group), out=row)
+        return policy
 
     def _by_state(self, array: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(array.T, self.states.view(), self.groups.view(), copy=True)

@@ -93,5 +93,10 @@ def two_state_example(
 def from_values(problem: Problem, values: np.ndarray) -> Solution:
     """Normalise a problem's passive dynamics, and give it the costs that make `values` optimal."""
     problem = replace(problem, log_passive=problem.bellman.rows.log_softmax(problem.log_passive))
-    costs = [problem.bellman.costs(problem.bias(group), row) for group, row in enumerate(values)]
-    return Solution(replace(problem, costs=np.array(costs)), values)
+    costs = np.empty_like(values)
+    for group, own in enumerate(values):
+        if problem.edge_costs is None and np.count_nonzero(own) < len(own) / 4:
+            costs[group] = problem.bellman.costs_of_sparse(problem.log_passive, own)
+        else:
+            costs[group] = problem.bellman.costs(problem.bias(group), own)
+    return Solution(replace(problem, costs=costs), values)

@@ -73,8 +73,9 @@ def _new_values(point: s.Point) -> kernels.Gaussian:
 
 
 def _new_weights(point: s.Point) -> kernels.Gaussian:
-    others = _values(point).mean, _array(s.eta, point), _lam(point), _beta(point).mean
-    return kernels.update_weights(_log(point), point[s.gamma], *others)
+    others = _values(point).mean, _array(s.eta, point), _lam(point)
+    evidence = kernels.weight_evidence(_log(point), point[s.gamma], *others)
+    return kernels.update_weights(evidence, _beta(point).mean)
 
 
 def value_means(point: s.Point) -> np.ndarray:
@@ -94,11 +95,11 @@ def weight_deviations(point: s.Point) -> np.ndarray:
 
 
 def alpha(point: s.Point) -> tuple[float, float]:
-    return kernels.update_precision(_values(point), _prior(point))
+    return kernels.update_precision(_values(point).moments(), _prior(point))
 
 
 def beta(point: s.Point) -> tuple[float, float]:
-    return kernels.update_precision(_weights(point), _prior(point))
+    return kernels.update_precision(_weights(point).moments(), _prior(point))
 
 
 def xi(point: s.Point) -> np.ndarray:
@@ -114,8 +115,13 @@ def eta(point: s.Point) -> np.ndarray:
 
 
 def divergence(point: s.Point) -> list[float]:
-    of_values = kernels.divergence_from_prior(_values(point), _alpha(point), _prior(point))
-    return [of_values + kernels.divergence_from_prior(_weights(point), _beta(point), _prior(point))]
+    of_values = kernels.divergence_from_prior(
+        _values(point).moments(), _alpha(point), _prior(point)
+    )
+    return [
+        of_values
+        + kernels.divergence_from_prior(_weights(point).moments(), _beta(point), _prior(point))
+    ]
 
 
 def free_energy(point: s.Point) -> list[float]:

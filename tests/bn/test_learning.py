@@ -268,3 +268,8 @@ def test_raw_penguins_need_no_cleaning(public_data):
     test = table[4::5]
     net = bn.fit(table.drop(test.index))
     assert (net.predict(test, "species") == test.species).mean() > 0.95
+
+
+def test_categories_that_differ_only_in_case_are_named():
+    with pytest.warns(GraphIRLWarning, match="'MALE', 'male'"):
+        bn.fit(pd.DataFrame({"sex": ["male", "MALE", "female"] * 5}))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 
 from graphirl import Transitions, _progress, irl, lmdp
-from graphirl.errors import ConvergenceWarning, DataError, ModelError
+from graphirl.errors import ConvergenceWarning, DataError, LimitError, ModelError
 
 from support.worlds import random_world, seeds
 
@@ -140,3 +140,12 @@ def test_restarts_are_not_ignored_in_silence(world):
 def test_compare_takes_a_single_method(world):
     log = lmdp.sample_moves(world, 5)
     assert irl.compare(log, log, methods="uniform").index.tolist() == ["uniform"]
+
+
+def test_a_fit_past_the_memory_limit_is_refused_at_once():
+    steps = np.arange(40_000)
+    log = Transitions.from_frame(
+        pd.DataFrame({"group": steps, "source": steps, "target": steps + 1})
+    )
+    with pytest.raises(LimitError, match=r"40,000 groups on 40,001 states.*about \d+ GiB.*16 GiB"):
+        irl.fit(log)

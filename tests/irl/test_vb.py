@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from graphirl import Transitions, irl, lmdp
+from graphirl.irl import _vb, _vb_blocks
 from graphirl.irl import _vb_kernels as kernels
 from graphirl.lmdp._choices import Choices
 
+from support.transcribed_vb import transcribed_sweeps
 from support.worlds import public_log, random_world, seeds
 
 extreme = st.floats(-1e4, 1e4)
@@ -74,3 +76,25 @@ def test_deviations_shrink_with_data():
 def test_public_logs(public_data, name, loss):
     train, test = public_log(public_data, name)
     assert irl.fit(train, method="vb").score(test) == pytest.approx(loss, abs=0.02)
+
+
+@pytest.mark.parametrize("block_size", [1, 100_000])
+def test_sweeps_match_the_transcribed_equations(monkeypatch, block_size):
+    monkeypatch.setattr(_vb_blocks, "_BLOCK_OPTIONS", block_size)
+    log = Transitions.from_paths(lmdp.sample_paths(lmdp.solve(lmdp.grid_world(6)), 3, steps=6))
+    space, rng = log._space, np.random.default_rng(0)
+    v, w = rng.normal(size=(4, space.n_states)), rng.normal(size=space.n_edges)
+    ours = _vb.sweeps(Choices.from_counts(space, log._counts), 0.9, None, v, w)
+    theirs = transcribed_sweeps(
+        space.sources, space.targets, log._counts.T.toarray(), 0.9, v.T, w, 0.01
+    )
+    for _ in range(20):
+        assert next(ours).record["free_energy"] == pytest.approx(next(theirs), rel=1e-11)
+
+
+def test_groups_that_visit_little_still_get_exact_costs():
+    world = lmdp.grid_world(12)
+    paths = lmdp.sample_paths(lmdp.solve(world), 1, steps=4)
+    fit = irl.fit(Transitions.from_paths(paths, world), method="vb")
+    assert 0 < (fit.values != 0).mean().max() < 0.25
+    assert np.allclose(lmdp.solve(fit.to_networkx()).values, fit.values)

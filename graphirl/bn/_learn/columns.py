@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Collection, Hashable
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from graphirl.bn._cells import describe_cells, is_missing, real_numbers, state_numbers
 from graphirl.bn._learn.variables import Categorical, Real, Variable
-from graphirl.errors import DataError, GraphIRLWarning, LimitError
+from graphirl.errors import DataError, GraphIRLWarning, LimitError, offenders
 from graphirl.motbf._basis import Domain
 from graphirl.states import label_index
 
@@ -102,7 +103,22 @@ def _categorical(
         with suppress(TypeError):
             labels = sorted(labels)
     states = label_index(labels)
+    _warn_of_twins(column.name, labels)
     cells = np.where(present, state_numbers(column, states), np.nan)
     return Categorical(
         column.name, cells, weights, states, "constant" if len(states) == 1 else reading
     )
+
+
+def _warn_of_twins(name: Hashable, labels: list[Hashable]) -> None:
+    texts = pd.Series([label for label in labels if isinstance(label, str)], dtype=object)
+    is_twin = texts.map(lambda text: normalize("NFC", text).strip().casefold()).duplicated(
+        keep=False
+    )
+    if is_twin.any():
+        warnings.warn(
+            f"column {name!r} has categories that differ only in case or spacing, and are kept "
+            f"apart: {offenders(texts[is_twin].tolist())}",
+            GraphIRLWarning,
+            stacklevel=6,
+        )

@@ -84,7 +84,7 @@ class Real(Variable):
         )
         self._masses = np.bincount(inverse, weights[self.present]) / weights[self.present].sum()
         low, high = self._distinct[[0, -1]]
-        span = high - low or np.ptp(domain or (0, 1)) / 10
+        span = high - low or min(np.ptp(domain or (0, 1)) / 10, max(abs(low), 1.0))
         self.step = _recording_step(self._distinct, span)
         margin = span * (1.0 if is_spline else 0.1) + self.step
         ends = np.array(domain or (-np.inf, np.inf))

@@ -1,0 +1,77 @@
+"""The variational posterior of a few groups at a time."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from graphirl.irl import _vb_kernels as kernels
+from graphirl.irl._vb_kernels import Gaussian
+from graphirl.lmdp._choices import Choices, Rows
+
+START_SPREAD = 0.1
+_BLOCK_OPTIONS = 100_000
+
+
+class Block:
+    """The choices of a few groups, with their own numbering of the values and edges they involve.
+
+    Given w, α and β, blocks are independent, and small enough to stay near the processor.
+    """
+
+    def __init__(self, choices: Choices, rows: slice, gamma: float) -> None:
+        sizes = choices.rows.sizes[rows]
+        options = slice(first := choices.rows.starts[rows.start], first + sizes.sum())
+        self.positions, arrivals = np.unique(choices.arrivals[options], return_inverse=True)
+        used, edges = np.unique(choices.edges[options], return_inverse=True)
+        self.edges = slice(None) if len(used) == choices.n_edges else used
+        self._gamma, self._choices = (
+            gamma,
+            replace(
+                choices,
+                shape=(1, len(self.positions)),
+                n_edges=len(used),
+                rows=Rows(sizes),
+                totals=choices.totals[rows],
+                groups=choices.groups[options],
+                edges=edges,
+                counts=choices.counts[options],
+                arrivals=arrivals,
+            ),
+        )
+
+    def start(self, values: np.ndarray, weights: Gaussian) -> None:
+        own = values.ravel()[self.positions]
+        self.values = Gaussian(own, np.full(len(own), START_SPREAD**2))
+        logits = self._logits(weights)
+        self._eta = self._choices.rows.log_sum_exp(logits.mean)
+        self._lam = kernels.curvature(kernels.update_xi(self._choices, logits, self._eta))
+
+    def update_values(self, weights: Gaussian, alpha: float) -> kernels.Evidence:
+        """Update the values; return what the block then says about its edges' weights."""
+        known = self._choices, self._gamma
+        self.values = kernels.update_values(
+            *known, weights.mean[self.edges], self._eta, self._lam, alpha
+        )
+        return kernels.weight_evidence(*known, self.values.mean, self._eta, self._lam)
+
+    def update_bound(self, weights: Gaussian) -> float:
+        """Update ξ and η; return the block's part of E[log h]."""
+        logits = self._logits(weights)
+        xi = kernels.update_xi(self._choices, logits, self._eta)
+        self._lam = kernels.curvature(xi)
+        self._eta = kernels.update_eta(self._choices, logits, self._lam)
+        return kernels.expected_log_bound(self._choices, logits, self._eta, xi, self._lam)
+
+    def _logits(self, weights: Gaussian) -> Gaussian:
+        own = Gaussian(weights.mean[self.edges], weights.variance[self.edges])
+        return kernels.logit_moments(self._choices, self._gamma, self.values, own)
+
+
+def split_into_blocks(choices: Choices, gamma: float) -> list[Block]:
+    starts = choices.rows.starts
+    firsts = np.flatnonzero(
+        np.diff(choices.groups[starts], prepend=-1)
+    )  # each group's first choice
+    cuts = firsts[np.unique(starts[firsts] // _BLOCK_OPTIONS, return_index=True)[1]]
+    return [Block(choices, slice(*ends), gamma) for ends in pairwise([*cuts, len(starts)])]
