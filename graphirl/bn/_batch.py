@@ -43,9 +43,10 @@ class Batch:
 
     def log_likelihood(self) -> np.ndarray:
         found = np.empty(len(self._index))
-        for rows, outcome in self._outcomes(np.arange(len(found)), []):
+        distinct, twins = self._distinct(np.arange(len(found)))
+        for rows, outcome in self._outcomes(distinct, []):
             found[rows] = outcome.log_total
-        return found
+        return found[twins]
 
     def posteriors(
         self,
@@ -57,16 +58,18 @@ class Batch:
         """Reduce each row's posterior, as probabilities or a Piecewise, to some numbers."""
         chosen = np.arange(len(self._index)) if rows is None else rows
         found = np.empty((len(self._index), width))
-        for block, outcome in self._outcomes(chosen, [variable]):
+        distinct, twins = self._distinct(chosen)
+        for block, outcome in self._outcomes(distinct, [variable]):
             if not outcome.marginals:
-                wrong = self._index[block[np.broadcast_to(outcome.result <= 0, len(block))]]
+                impossible = block[np.broadcast_to(outcome.result <= 0, len(block))]
+                wrong = self._index[chosen[np.isin(twins, impossible)]]
                 raise DataError(f"the network finds these rows impossible: {offenders(wrong)}")
             marginal = outcome.marginals[variable]
             if isinstance(marginal, tuple):
                 basis, coefficients = marginal
                 marginal = Piecewise(basis.breaks, basis._at_nodes(coefficients))
             found[block] = read(marginal).reshape(-1, width)
-        return found[chosen]
+        return found[twins]
 
     def best_guesses(self, variable: Hashable, rows: np.ndarray | None = None) -> Any:
         """The posterior mean, or the most probable state."""
@@ -76,6 +79,17 @@ class Batch:
         return head[
             self.posteriors(variable, lambda p: p.argmax(axis=1), 1, rows)[:, 0].astype(int)
         ]
+
+    def _distinct(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that repeat no earlier one; and for every row, its twin among those."""
+        kinds = np.zeros(len(rows), dtype=np.int64)
+        for cells in self.cells.values():
+            codes, values = pd.factorize(cells[rows], use_na_sentinel=False)
+            kinds, found = pd.factorize(kinds * len(values) + codes)
+            if len(found) == len(rows):
+                return rows, rows
+        distinct = rows[np.unique(kinds, return_index=True)[1]]
+        return distinct, distinct[kinds]
 
     def _outcomes(
         self, rows: np.ndarray, wanted: list[Hashable]

@@ -24,6 +24,7 @@ from graphirl.motbf._order import min_fill_order, order_cost
 Variables = Sequence[Hashable]
 
 _PLANS_KEPT = 256
+_ROOM_TO_REMEMBER = 2**30  # bytes, for a propagation and the messages kept from earlier ones
 _WORTH_A_NEW_ORDER = 1e6  # entries
 
 
@@ -76,6 +77,7 @@ class Route(NamedTuple):
     wanted: tuple[Hashable, ...]
     circuit: Circuit
     memory: int
+    is_whole: bool = False  # the one circuit that serves for any evidence
 
 
 class Engine:
@@ -107,7 +109,8 @@ class Engine:
     def _join_tree(self) -> Route:
         circuit = Circuit(self._layout, [self._layout.numbers[v] for v in self.turns])
         everything = tuple(self.tables)
-        return Route("Shenoy-Shafer", everything, everything, circuit, circuit.memory(everything))
+        memory = circuit.memory(everything)
+        return Route("Shenoy-Shafer", everything, everything, circuit, memory, is_whole=True)
 
     def propagation(self, evidence: Evidence) -> Route:
         """Plan for the marginal of every variable that is not observed."""
@@ -162,7 +165,10 @@ class Engine:
             )
         present = route.circuit.layout.numbers
         weights = {v: weight for v, weight in evidence.weights.items() if v in present}
-        return route.circuit.run(self._restricted(route.nodes, evidence), weights, route.wanted)
+        factors = self._restricted(route.nodes, evidence)
+        has_room = 3 * route.memory <= min(self.memory_limit, _ROOM_TO_REMEMBER)
+        remember = has_room and route.is_whole
+        return route.circuit.run(factors, weights, route.wanted, remember=remember)
 
     def ask(self, evidence: Evidence, wanted: Variables = (), keep: Variables = ()) -> Outcome:
         """Answer by elimination over the relevant nodes; impossible evidence is an error."""

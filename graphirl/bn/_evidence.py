@@ -73,10 +73,13 @@ def read_evidence(
         raise DataError(f"{offenders(both)} cannot be both observed and intervened on")
     points, weights = {}, {}
     for variable, finding in (evidence | do).items():
-        head = tables[variable].head
-        read = _continuous if isinstance(head, Basis) else _discrete
+        table = tables[variable]
         is_boxed = isinstance(finding, np.ndarray) and not finding.ndim  # as np.where returns
-        value = read(variable, head, finding.item() if is_boxed else finding)
+        plain = finding.item() if is_boxed else finding
+        if isinstance(table.head, Basis):
+            value: Any = _continuous(variable, table.head, plain)
+        else:
+            value = _discrete(variable, table.head, table._states, plain)
         if isinstance(value, int | float):
             points[variable] = value
         elif variable in do:
@@ -115,13 +118,14 @@ def _continuous(variable: Hashable, basis: Basis, finding: Any) -> float | Windo
     return float(finding)
 
 
-def _discrete(variable: Hashable, states: Any, finding: Any) -> int | np.ndarray:
+def _discrete(
+    variable: Hashable, states: Any, labels: list[Hashable], finding: Any
+) -> int | np.ndarray:
     if isinstance(finding, Interval):
-        numbers = as_numbers(states.tolist())
+        numbers = as_numbers(labels)
         if np.isnan(numbers).any():
             raise DataError(f"the states of {variable!r} are not numbers; give a set of states")
         return ((numbers >= finding.low) & (numbers <= finding.high)).astype(float)
-    labels = states.tolist()
     if isinstance(finding, Likelihood):
         by_state = dict(finding.weights.items())
     elif isinstance(finding, Mapping | pd.Series):

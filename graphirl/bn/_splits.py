@@ -12,7 +12,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import distance_transform_cdt
+import scipy
 
 from graphirl.bn._nodes import Node, naming
 from graphirl.bn._pilot import Pilot
@@ -78,7 +78,7 @@ def _survey_grid(values: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.nda
             break
         grid = np.union1d(grid, grid[abrupt] + widths[abrupt] / 2)
     counts = np.histogram(values, grid)[0]
-    chances = counts + 0.1 ** distance_transform_cdt(counts == 0)
+    chances = counts + 0.1 ** scipy.ndimage.distance_transform_cdt(counts == 0)
     return grid, chances / chances.sum()
 
 

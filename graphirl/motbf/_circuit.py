@@ -117,17 +117,26 @@ class Circuit:
         factors: Sequence[Factor] | None = None,
         weights: Weights | None = None,
         wanted: Sequence[Hashable] = (),
+        *,
+        remember: bool = False,
     ) -> Outcome:
-        """Contract. There are no marginals if any row's sum is zero."""
+        """Contract. There are no marginals if any row's sum is zero.
+
+        With `remember`, messages that the evidence does not reach are kept and reused.
+        """
         weights = weights or {}
-        leaves, log_scale = self._leaves(
+        changed, log_scale = self._changed_leaves(
             self.layout.factors if factors is None else factors, weights
         )
-        result, log_steps, contexts = self.tree.run(leaves, [self._homes[v] for v in wanted])
+        leaves = [
+            changed[leaf] if leaf in changed else self._planned_leaf(leaf)
+            for leaf in range(len(self._scopes))
+        ]
+        homes = [self._homes[variable] for variable in wanted]
+        result, log_steps, contexts = self.tree.run(leaves, homes, changed if remember else None)
         outcome = Outcome(result, log_scale + log_steps, {})
         if wanted and (result > 0).all():
-            for variable in wanted:
-                home = self._homes[variable]
+            for variable, home in zip(wanted, homes, strict=True):
                 outcome.marginals[variable] = self._marginal(
                     variable, leaves[home], contexts[home], weights.get(variable)
                 )
@@ -141,42 +150,51 @@ class Circuit:
         belief = leaf * context
         if belief.ndim > 2:
             axis = self._axis(variable)
-            belief = belief.sum(axis=tuple(n for n in range(1, belief.ndim) if n != axis))
+            belief = belief.sum(axis=(*range(1, axis), *range(axis + 1, belief.ndim)))
         belief = np.maximum(belief, 0.0)
         return belief / belief.sum(axis=1, keepdims=True)
 
     def _axis(self, variable: Hashable) -> int:
         return self._scopes[self._homes[variable]].index(self.layout.numbers[variable]) + 1
 
-    def _leaves(self, factors: Sequence[Factor], weights: Weights) -> tuple[list[np.ndarray], Any]:
+    def _changed_leaves(
+        self, factors: Sequence[Factor], weights: Weights
+    ) -> tuple[dict[int, np.ndarray], Any]:
+        """The leaves that differ from the plan's, and the log of the scale of all leaves."""
         observed: set[Hashable] = set()
-        leaves, log_scale = [], 0.0
-        for planned, factor in zip(self.layout.factors, factors, strict=True):
-            array = factor.array
-            if factor is not planned:  # observed variables stay as axes of length one
-                lengths = dict(zip(factor.variables, array.shape[1:], strict=True))
-                observed.update(v for v in planned.variables if v not in lengths)
-                array = array.reshape(len(array), *(lengths.get(v, 1) for v in planned.variables))
-            array, log_peak = rescaled(array)
+        leaves, log_scale = {}, 0.0
+        for leaf, (planned, factor) in enumerate(zip(self.layout.factors, factors, strict=True)):
+            if factor is planned:
+                log_scale = log_scale + factor.scaled[1]
+                continue
+            # Observed variables stay as axes of length one.
+            lengths = dict(zip(factor.variables, factor.array.shape[1:], strict=True))
+            observed.update(planned.variables - lengths.keys())
+            array, log_peak = rescaled(factor.array)
+            leaves[leaf] = array.reshape(-1, *[lengths.get(v, 1) for v in planned.variables])
             log_scale = log_scale + log_peak
-            leaves.append(array)
-        for variable, basis in self._bridges.values():
-            carrier = self.layout.carriers[variable]
+        for leaf, (variable, basis) in self._bridges.items():
             if variable in observed:
-                leaves.append(np.ones((1, 1, 1)))
-            else:
-                leaves.append(
-                    carrier.bridge(basis) if basis else carrier.table(weights.get(variable))
-                )
-        for leaf, variable in self._units.items():
-            length = 1 if variable in observed else self._sizes[self._scopes[leaf][0]]
-            leaves.append(np.ones((1, length)))
+                leaves[leaf] = np.ones((1, 1, 1))
+            elif basis is None and variable in weights:
+                leaves[leaf] = self.layout.carriers[variable].table(weights[variable])
+        leaves |= {leaf: np.ones((1, 1)) for leaf, v in self._units.items() if v in observed}
         for variable, by_state in weights.items():
             if variable not in self.layout.carriers:
                 home = self._homes[variable]
-                trailing = leaves[home].ndim - 1 - self._axis(variable)
-                leaves[home] = leaves[home] * by_state.reshape(-1, *[1] * trailing)
+                array = leaves[home] if home in leaves else self._planned_leaf(home)
+                trailing = array.ndim - 1 - self._axis(variable)
+                leaves[home] = array * by_state.reshape(-1, *[1] * trailing)
         return leaves, log_scale
+
+    def _planned_leaf(self, leaf: int) -> np.ndarray:
+        if leaf in self._units:
+            return np.ones((1, self._sizes[self._scopes[leaf][0]]))
+        if leaf not in self._bridges:
+            return self.layout.factors[leaf].scaled[0]
+        variable, basis = self._bridges[leaf]
+        carrier = self.layout.carriers[variable]
+        return carrier.bridge(basis) if basis else carrier.table()
 
     def _add_bridges(self, position: int) -> Scope:
         """Return a factor's axes, with a bridge for each that is not its variable's own."""

@@ -1,6 +1,7 @@
 """A distribution for each combination of its parents' states, cells or hats."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,11 @@ class Conditional:
         if variable in self._given:
             raise ModelError(f"{variable!r} cannot be its own parent")
         return Potential._of([self._factor(variable)])
+
+    @cached_property
+    def _states(self) -> list[Hashable]:
+        """A discrete head as a list, which is much quicker to search than an index."""
+        return [] if isinstance(self.head, Basis) else self.head.tolist()
 
     def _factor(self, variable: Hashable) -> Factor:
         frames = (*self._given.values(), self.head)

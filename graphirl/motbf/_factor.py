@@ -2,6 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import compress
+from operator import not_
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +12,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, ModelError, offenders
 from graphirl.motbf._basis import Basis
+from graphirl.motbf._steps import rescaled
 from graphirl.states import as_numbers, label_index, unknown_labels
 
 # What an axis runs over: the states of a discrete variable, or the basis of a continuous one.
@@ -28,20 +32,30 @@ class Factor:
     variables: tuple[Hashable, ...]
     frames: tuple[Frame, ...]
 
+    @cached_property
+    def scaled(self) -> tuple[np.ndarray, Any]:
+        """The array at a safe scale, and the log of what it was divided by."""
+        return rescaled(self.array)
+
     def restrict(self, points: Points) -> "Factor":
         """Fix the observed variables, whose axes go."""
-        fixed = [axis for axis, variable in enumerate(self.variables) if variable in points]
-        if not fixed:
+        is_fixed = [variable in points for variable in self.variables]
+        if not any(is_fixed):
             return self
-        free = [axis for axis in range(len(self.variables)) if axis not in fixed]
-        observed = [points[self.variables[axis]] for axis in fixed]
-        array = self.array.transpose(0, *(axis + 1 for axis in fixed + free))
-        if all(type(value) is int for value in observed):
+        is_free = [*map(not_, is_fixed)]
+        observed = [points[variable] for variable in compress(self.variables, is_fixed)]
+        array = self.array.transpose(_fixed_first(*is_fixed))
+        if set(map(type, observed)) == {int}:
             array = array[:, *observed]
         else:
-            array = _gather(array, [self.frames[axis] for axis in fixed], observed)
-        variables = tuple(self.variables[axis] for axis in free)
-        return Factor(array, variables, tuple(self.frames[axis] for axis in free))
+            array = _gather(array, [*compress(self.frames, is_fixed)], observed)
+        variables, frames = compress(self.variables, is_free), compress(self.frames, is_free)
+        return Factor(array, tuple(variables), tuple(frames))
+
+
+@lru_cache(4096)
+def _fixed_first(*is_fixed: bool) -> tuple[int, ...]:
+    return 0, *sorted(range(1, len(is_fixed) + 1), key=lambda axis: not is_fixed[axis - 1])
 
 
 def _gather(array: np.ndarray, frames: list[Frame], observed: list[Any]) -> np.ndarray:

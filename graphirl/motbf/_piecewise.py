@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import legendre
 
-from graphirl.motbf._quadrature import find_pieces, gauss_nodes, to_legendre
+from graphirl.motbf._quadrature import between_rules, find_pieces, gauss_nodes, to_legendre
 
 Rows = np.ndarray | int
 
@@ -76,13 +76,10 @@ class Piecewise:
 
     def moment(self, order: int, about: np.ndarray | float = 0.0) -> np.ndarray:
         """E[(x − about)^order] for each row."""
-        n_series = len(self._series)
+        n_series = self.heights.shape[2]
         n_nodes = (n_series + order) // 2 + 1
         nodes, weights = gauss_nodes(self.breaks, n_nodes)
-        unit_nodes = gauss_nodes(np.array([-1.0, 1.0]), n_nodes)[0][0]
-        heights = self.heights @ (
-            to_legendre(n_series) @ legendre.legvander(unit_nodes, n_series - 1).T
-        )
+        heights = self.heights @ between_rules(n_series, n_nodes)
         powers = (nodes - np.reshape(about, (-1, 1, 1))) ** order
         return (heights * weights * powers).sum(axis=(1, 2))
 

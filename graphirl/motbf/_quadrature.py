@@ -26,6 +26,12 @@ def to_legendre(n: int) -> np.ndarray:
     return weights[:, None] * legendre.legvander(nodes, n - 1) * (np.arange(n) + 0.5)
 
 
+@cache
+def between_rules(n: int, m: int) -> np.ndarray:
+    """The matrix that takes a polynomial's values at n Gauss nodes to its values at m."""
+    return to_legendre(n) @ legendre.legvander(gauss_rule(m)[0], n - 1).T
+
+
 def subdivide(breaks: np.ndarray, parts: int) -> np.ndarray:
     """Cut every piece into equal parts."""
     inner = breaks[:-1, None] + np.diff(breaks)[:, None] * (np.arange(parts) / parts)

@@ -12,14 +12,21 @@ import numpy as np
 
 Scope = tuple[int, ...]
 
-_SAFE = (1e-30, 1e30)  # messages whose peak stays in this range need no rescaling
+_TINY, _HUGE = 1e-30, 1e30  # messages whose peak stays in this range need no rescaling
+_SHORT = 2000  # entries; argmax is quicker to call than max, but may copy its array
 
 
 def rescaled(array: np.ndarray) -> tuple[np.ndarray, Any]:
     """Bring each row's peak near one if it has drifted; also return the log of the divisor."""
-    if len(array) == 1 and _SAFE[0] < array.max() < _SAFE[1]:
+    if len(array) == 1:
+        peak = array.item(array.argmax()) if array.size < _SHORT else array.max()
+        if _TINY < peak < _HUGE:
+            return array, 0.0
+    rows = np.abs(array).reshape(len(array), -1)
+    sums = np.einsum("rn->r", rows)  # much quicker than the peaks of short rows
+    if sums.min() > _TINY and sums.max() < _HUGE:
         return array, 0.0
-    peaks = np.abs(array).reshape(len(array), -1).max(axis=1)
+    peaks = rows.max(axis=1)
     peaks[peaks == 0] = 1.0
     return array / peaks.reshape(-1, *[1] * (array.ndim - 1)), np.log(peaks)
 
@@ -72,7 +79,17 @@ class Pair:
 
 
 def _multiply(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return first * second if first.shape[3] == 1 else first @ second
+    """The matrix products of (row, shared, left, inner) and (row, shared, inner, right)."""
+    if first.shape[3] == 1:
+        return first * second
+    if len(first) == len(second):
+        return first @ second
+    if len(first) == 1:
+        return _multiply(second.swapaxes(2, 3), first.swapaxes(2, 3)).swapaxes(2, 3)
+    # Only one side has rows, so a few tall products do the work of many small ones.
+    n_rows, n_shared, n_left, n_inner = first.shape
+    tall = first.swapaxes(0, 1).reshape(n_shared, -1, n_inner) @ second[0]
+    return tall.reshape(n_shared, n_rows, n_left, -1).swapaxes(0, 1)
 
 
 class Product:

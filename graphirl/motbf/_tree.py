@@ -60,6 +60,7 @@ class JoinTree:
         self._scopes, self._sizes = list(scopes), sizes
         self._holders = Counter([*keep, *(axis for scope in scopes for axis in scope)])
         self._steps: dict[int, Pair | Product] = {}
+        self._priors: dict[int, tuple[np.ndarray, Any, Any]] = {}
         self.operations = 0
 
         turn = {axis: position for position, axis in enumerate(order) if axis not in keep}
@@ -98,13 +99,27 @@ class JoinTree:
                 kept += sizes[node]
         return kept + max(rebuilt.values(), default=0) + 4 * max(sizes)
 
-    def run(self, leaves: Sequence[np.ndarray], wanted: Collection[int] = ()) -> Propagation:
-        """Send messages up, and back down as far as the wanted leaves."""
+    def run(
+        self,
+        leaves: Sequence[np.ndarray],
+        wanted: Collection[int] = (),
+        changed: Collection[int] | None = None,
+    ) -> Propagation:
+        """Send messages up, and back down as far as the wanted leaves.
+
+        `changed` lists the leaves that evidence has altered. If it is given, the messages that
+        depend on none of them are kept for later runs.
+        """
         above, steps, bulky = self._above(wanted), self._steps, self._bulky
+        stale = steps if changed is None else self._above(changed) | self._redone
         messages, memos, log_scale = dict(enumerate(leaves)), {}, 0.0
         for node, step in steps.items():
             inputs = [messages.pop(child) for child in step.inputs]
-            messages[node], log_step, memo = step.up(*inputs)
+            if node not in stale and node not in self._priors:
+                self._priors[node] = step.up(*inputs)
+            messages[node], log_step, memo = (
+                step.up(*inputs) if node in stale else self._priors[node]
+            )
             log_scale = log_scale + log_step
             if above and node in self._redone:
                 pairs = zip(step.inputs, inputs, strict=True)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from scipy import stats
 from scipy.special import expit
 
 from graphirl import bn, motbf
-from graphirl.errors import LimitError
+from graphirl.errors import DataError, LimitError
 
 from support.networks import graph_of, ride_graph
 from support.quadrature import RandomHybrid
@@ -197,3 +198,50 @@ def test_results_do_not_depend_on_the_hash_seed():
         for hash_seed in "12"
     }
     assert len(outputs) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_propagation_is_unaffected_by_those_before_it(seed):
+    graph = ride_graph()
+    graph.add_node("ice", distribution=graph.nodes["ride"]["distribution"])
+    graph.add_edge("temp", "ice")
+    questions = [
+        ({}, {}),
+        ({"ride": "yes"}, {}),
+        ({"ride": "no"}, {}),
+        ({"temp": 12.0}, {}),
+        ({"temp": bn.Interval(0, 9)}, {}),
+        ({"ice": bn.Likelihood({"no": 0.1, "yes": 0.8})}, {}),
+        ({"season": bn.Likelihood({"winter": 0.1, "summer": 0.8})}, {}),
+        ({"ice": "no"}, {"season": "summer"}),
+        ({}, {"temp": 25.0}),
+    ]
+    net = bn.HybridNetwork(graph)
+    for number in np.random.default_rng(seed).permutation(2 * len(questions)) // 2:
+        evidence, do = questions[number]
+        for variable, found in net.marginals(evidence, do=do).items():
+            expected = net.query(variable, evidence, do=do)  # elimination keeps no messages
+            if variable == "temp":
+                assert found.mean() == pytest.approx(expected.mean())
+            else:
+                assert found.tolist() == pytest.approx(expected.tolist())
+                found.iloc[:] = 0.0  # a caller's own copy
+
+
+def test_repeated_rows_are_each_answered_and_each_blamed():
+    copy = bn.Discrete([0, 1], lambda p: [1 - p["a"], p["a"]])
+    noisy = bn.Discrete([0, 1], lambda p: [[0.9, 0.1], [0.2, 0.8]][p["a"]])
+    arcs = [("a", "b"), ("a", "c"), ("a", "d")]
+    net = bn.HybridNetwork(
+        graph_of(arcs, a=bn.Discrete([0, 1], [0.5, 0.5]), b=copy, c=copy, d=noisy)
+    )
+    frame = pd.DataFrame({"b": [None, 1, None, None, 1, None], "d": [1, 0, None, 1, 0, 0]})
+    assert net.predict_proba(frame, "a")[1].tolist() == pytest.approx(
+        [8 / 9, 1, 0.5, 8 / 9, 1, 2 / 11]
+    )
+    assert np.exp(net.log_likelihood(frame)).tolist() == pytest.approx(
+        [0.45, 0.1, 1, 0.45, 0.1, 0.55]
+    )
+    clashing = pd.DataFrame({"b": [0, 1, 0], "c": [1, 1, 1]}, index=["x", "y", "z"])
+    with pytest.raises(DataError, match="impossible: 'x', 'z'"):
+        net.predict_proba(clashing, "a")
