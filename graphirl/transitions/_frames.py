@@ -9,11 +9,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import DataError, counted, offenders
+from graphirl.errors import DataError, offenders
 from graphirl.states import DEFAULT_GROUP
+from graphirl.transitions._checks import BadRows, gaps, ranks_in_time, read_counts, refuse
 
 MOVE_COLUMNS = ["group", "source", "target", "count"]
-_ISO_OFFSET = r"\d\d:\d\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$"
+
 
 Paths = Iterable[Iterable[Hashable]]
 
@@ -44,6 +45,9 @@ def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
     rows = []
     by_group: Mapping[Hashable, Paths]
     by_group = paths if isinstance(paths, Mapping) else {DEFAULT_GROUP: paths}
+    for group, listed in by_group.items():
+        if not isinstance(listed, Iterable):
+            raise DataError(f"group {group!r} needs a list of paths, each a list; found {listed!r}")
     numbered = enumerate((group, path) for group in by_group for path in by_group[group])
     for trip, (group, path) in numbered:
         if isinstance(path, str) or not isinstance(path, Iterable):
@@ -53,9 +57,9 @@ def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
     for state in (*moves.source, *moves.target):
         if not pd.api.types.is_hashable(state):
             raise DataError(f"a state must be hashable, such as a tuple; found {state!r}")
-    gaps = moves[["source", "target"]].isna().any(axis=1)
-    if gaps.any():
-        raise DataError(f"a state is missing in path {offenders(moves.trip[gaps].unique())}")
+    broken = moves[["source", "target"]].isna().any(axis=1)
+    if broken.any():
+        raise DataError(f"a state is missing in path {offenders(moves.trip[broken].unique())}")
     return moves.astype({"count": float, "trip": int})
 
 
@@ -69,48 +73,17 @@ def kept_columns(frame: pd.DataFrame, keep: str | Sequence[str]) -> pd.DataFrame
 def column(frame: pd.DataFrame, name: str) -> pd.Series:
     """Return a column that has to be there once, with no empty cell."""
     if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"expected a pandas DataFrame, not {type(frame).__name__}")
+        raise DataError(f"expected a pandas or Dask DataFrame, not {type(frame).__name__}")
     if (found := list(frame.columns).count(name)) != 1:
         raise DataError(
             f"the table has {'more than one' if found else 'no'} column {name!r}; "
             f"its columns are {', '.join(map(repr, frame.columns))}"
         )
-    refuse_rows(frame[name].isna(), f"column {name!r} is empty")
+    refuse(gaps(frame[name]))
     return frame[name]
 
 
-def refuse_rows(is_wrong: pd.Series, complaint: str) -> None:
-    if is_wrong.any():
-        rows = is_wrong.index[is_wrong.to_numpy()]
-        raise DataError(f"{complaint} in {counted(len(rows), 'row')}: {offenders(rows)}")
-
-
-def ranks_in_time(times: pd.Series) -> np.ndarray:
-    """Rank numbers, timestamps or ISO 8601 text; other text would sort in the wrong order."""
-    if times.dtype.kind == "O" and not (isinstance(times.dtype, pd.CategoricalDtype)):
-        kind = pd.api.types.infer_dtype(times)
-        if kind == "string":
-            times = _parse_times(times)
-        elif kind in ("mixed", "mixed-integer"):
-            raise DataError(f"column {times.name!r} mixes types; give numbers or timestamps")
-    elif isinstance(times.dtype, pd.CategoricalDtype) and not times.cat.ordered:
-        return ranks_in_time(times.astype(times.cat.categories.dtype))
-    return pd.factorize(times, sort=True)[0]
-
-
-def _parse_times(text: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(text, errors="coerce")
-    if numbers.notna().all():
-        return numbers
-    stamps = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    refuse_rows(stamps.isna(), f"column {text.name!r} is no number, timestamp or ISO 8601 time")
-    has_offset = text.str.contains(_ISO_OFFSET)
-    if has_offset.any():
-        refuse_rows(~has_offset, f"column {text.name!r} has UTC offsets, but none")
-    return stamps
-
-
-def _is_given(frame: pd.DataFrame, name: str, default: str) -> bool:
+def is_given(frame: pd.DataFrame, name: str, default: str) -> bool:
     """An optional column may be absent only while it goes by its default name."""
     if name != default or name in frame.columns:
         return name != ""
@@ -124,15 +97,18 @@ def _is_given(frame: pd.DataFrame, name: str, default: str) -> bool:
 
 
 def _groups(frame: pd.DataFrame, name: str | None) -> pd.Series | str:
-    if name is None or not _is_given(frame, name, "group"):
+    if name is None or not is_given(frame, name, "group"):
         return DEFAULT_GROUP
     return column(frame, name)
 
 
 def _counts(frame: pd.DataFrame, name: str | None) -> pd.Series | float:
-    if name is None or not _is_given(frame, name, "count"):
+    if name is None or not is_given(frame, name, "count"):
         return 1.0
-    counts = pd.to_numeric(column(frame, name), errors="coerce").astype(float)
-    refuse_rows(~np.isfinite(counts), f"column {name!r} is not a finite number")
-    refuse_rows(counts < 0, f"column {name!r} is negative")
+    counts, faults = read_counts(column(frame, name))
+    refuse(faults)
     return counts
+
+
+def refuse_rows(is_wrong: pd.Series, complaint: str) -> None:
+    BadRows.where(is_wrong).refuse(complaint)

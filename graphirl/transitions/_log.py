@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from graphirl.errors import DataError, counted, offenders
+from graphirl.errors import DataError, check_whole, counted, offenders
 from graphirl.states import StateSpace, compile_graph, label_index
-from graphirl.transitions import _encode, _frames
+from graphirl.transitions import _dask, _encode, _frames
 from graphirl.transitions._frames import MOVE_COLUMNS, Paths
 
 
@@ -58,7 +58,8 @@ class Transitions:
         Parameters
         ----------
         frame
-            The table.
+            The table, in pandas or Dask. A Dask table is counted by the active scheduler, and
+            only the counts come back.
         graph
             The states and possible moves. With none, the moves in the table define it.
         source, target, group, count
@@ -67,6 +68,10 @@ class Transitions:
         keep
             Further columns to remember, for `split`.
         """
+        if _dask.is_dask(frame):
+            return cls._from_moves(
+                *_dask.count_moves(frame, source, target, group, count, keep), graph
+            )
         moves = _frames.moves_from_frame(frame, source, target, group, count)
         return cls._from_moves(moves, _frames.kept_columns(frame, keep), graph)
 
@@ -89,6 +94,10 @@ class Transitions:
         starts at. Two visits in a row to one state are a move along a self-loop. The other
         parameters are those of `from_frame`.
         """
+        if _dask.is_dask(frame):
+            return cls._from_moves(
+                *_dask.count_visits(frame, trip, time, state, group, keep), graph
+            )
         moves, starts = _frames.moves_from_visits(frame, trip, time, state, group)
         return cls._from_moves(moves, _frames.kept_columns(frame, keep).iloc[starts], graph)
 
@@ -198,7 +207,7 @@ class Transitions:
         seed
             Seeds the random choice.
         """
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(check_whole("seed", seed, least=0))
         counts = self._rows["count"].to_numpy()
         if by is None:
             whole, fraction = np.divmod(counts, 1)

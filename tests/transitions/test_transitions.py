@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from graphirl import Transitions
-from graphirl.errors import DataError
+from graphirl.errors import DataError, ModelError
 
 
 def counts(log):
@@ -139,3 +139,15 @@ def test_a_column_may_be_called_zero():
 def test_a_list_is_not_a_state():
     with pytest.raises(DataError, match=r"such as a tuple; found \[0, 0\]"):
         Transitions.from_paths([[[0, 0], [0, 1]]])
+
+
+@pytest.mark.parametrize("seed", [-1, "7", 0.5])
+def test_a_bad_seed_is_refused(seed):
+    with pytest.raises(ModelError, match="seed must be a whole number"):
+        Transitions.from_frame(moves()).split(seed=seed)
+
+
+@pytest.mark.parametrize("paths", [None, 3, {"x": None}, [None]])
+def test_what_is_no_list_of_paths_is_refused(paths):
+    with pytest.raises(DataError, match="needs a list of paths"):
+        Transitions.from_paths(paths)

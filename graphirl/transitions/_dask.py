@@ -1,0 +1,147 @@
+"""Count a Dask DataFrame where it lives, with the functions that count a pandas one.
+
+A first pass checks every partition, so that an error speaks of the whole table. A second counts.
+"""
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.transitions import _checks, _frames
+from graphirl.transitions._checks import Faults, TimeSurvey
+
+_FAN_IN = 8  # partial counts that one task adds up
+_ROW_BITS = 40  # a row's place in the table is its partition's number, then its own
+
+Counted = tuple[pd.DataFrame, pd.DataFrame]  # the moves, and their kept columns
+
+
+def is_dask(frame: object) -> bool:
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(frame, module.DataFrame)
+
+
+def count_moves(
+    frame: Any,
+    source: str,
+    target: str,
+    group: str | None,
+    count: str | None,
+    keep: str | Sequence[str],
+) -> Counted:
+    header = pd.DataFrame(columns=frame.columns)
+    _frames.moves_from_frame(header, source, target, group, count)
+    kept = list(_frames.kept_columns(header, keep))
+    group, count = _given(header, group, "group"), _given(header, count, "count")
+    frame = _only(frame, [source, target, count, group, *kept])
+    _checks.refuse(_checks.merged(_each(frame, partial(_faults, count=count))))
+
+    def moves(part: pd.DataFrame) -> pd.DataFrame:
+        found = _frames.moves_from_frame(part, source, target, group, count)
+        return found.assign(**{_alias(n): part[name].array for n, name in enumerate(kept)})
+
+    return _total(frame, moves, kept)
+
+
+def count_visits(
+    frame: Any, trip: str, time: str, state: str, group: str | None, keep: str | Sequence[str]
+) -> Counted:
+    from dask.dataframe.utils import make_meta
+
+    header = pd.DataFrame(columns=frame.columns)
+    _frames.moves_from_visits(header, trip, time, state, group)
+    kept = list(_frames.kept_columns(header, keep))
+    group = _given(header, group, "group")
+    frame = _only(frame, [trip, time, state, group, *kept])
+    faults, surveys = zip(*_each(frame, partial(_survey, time=time)), strict=True)
+    _checks.refuse(_checks.merged(faults))
+    kind = _checks.time_kind(time, surveys)
+
+    aliases = {_alias(n): name for n, name in enumerate(kept)}
+    names = {"trip": trip, "state": state, "group": group, **aliases}
+    stamp = partial(_stamped, names=names, time=time, kind=kind)
+    visits = frame.map_partitions(stamp, meta=stamp(make_meta(frame)), enforce_metadata=False)
+    # The other ways to shuffle go through Arrow, which cannot carry labels such as tuples.
+    trips = visits.shuffle("trip", ignore_index=True, shuffle_method="tasks")
+
+    def moves(part: pd.DataFrame) -> pd.DataFrame:
+        part = part.sort_values("place")
+        found, starts = _frames.moves_from_visits(part, "trip", "time", "state", "group")
+        return found.assign(**{alias: part[alias].array[starts] for alias in aliases})
+
+    return _total(trips, moves, kept)
+
+
+def _given(header: pd.DataFrame, name: str | None, default: str) -> str | None:
+    return name if name is not None and _frames.is_given(header, name, default) else None
+
+
+def _only(frame: Any, names: list[str | None]) -> Any:
+    return frame[[name for name in dict.fromkeys(names) if name is not None]]
+
+
+def _alias(number: int) -> str:
+    """Name a kept column so that it cannot clash with ours."""
+    return f"kept {number}"
+
+
+def _each(frame: Any, function: Callable[[pd.DataFrame], Any]) -> Sequence[Any]:
+    from dask import compute, delayed
+
+    return compute(*map(delayed(function), frame.to_delayed()))
+
+
+def _faults(part: pd.DataFrame, count: str | None = None) -> Faults:
+    faults: Faults = {}
+    for name, cells in part.items():
+        faults |= _checks.gaps(cells)
+        if name == count:
+            faults |= _checks.read_counts(cells)[1]
+    return faults
+
+
+def _survey(part: pd.DataFrame, time: str) -> tuple[Faults, TimeSurvey]:
+    return _faults(part), _checks.survey_times(part[time])
+
+
+def _stamped(
+    part: pd.DataFrame,
+    partition_info: dict[str, Any] | None = None,
+    *,
+    names: dict[str, str | None],
+    time: str,
+    kind: Hashable,
+) -> pd.DataFrame:
+    """Give each visit a time that sorts and, to break ties after the shuffle, its place."""
+    part = part.reset_index(drop=True)
+    first = 0 if partition_info is None else partition_info["number"] << _ROW_BITS
+    columns = {
+        role: _checks.uncategorised(part[name]) for role, name in names.items() if name is not None
+    }
+    times = _checks.sortable_times(part[time], kind)
+    return pd.DataFrame({**columns, "time": times, "place": first + np.arange(len(part))})
+
+
+def _total(frame: Any, moves: Callable[[pd.DataFrame], pd.DataFrame], kept: list[str]) -> Counted:
+    """Add up the moves of every partition in a tree, so that only the total leaves the cluster."""
+    from dask import delayed
+
+    count_part, add = delayed(lambda part: _added(moves(part))), delayed(_added)
+    sums = [count_part(part) for part in frame.to_delayed()]
+    while len(sums) > 1:
+        sums = [add(*sums[start : start + _FAN_IN]) for start in range(0, len(sums), _FAN_IN)]
+    total = sums[0].compute()
+    return total, total[[_alias(n) for n in range(len(kept))]].set_axis(kept, axis="columns")
+
+
+def _added(*tables: pd.DataFrame) -> pd.DataFrame:
+    """Merge the rows that differ only in their count. Labels keep their types and their order."""
+    table = pd.concat([part for part in tables if len(part)] or tables[:1], ignore_index=True)
+    keys = [name for name in table if name != "count"]
+    numbers = table.groupby(keys, sort=False, observed=True).ngroup()
+    counts = table["count"].groupby(numbers, sort=False).sum()
+    return table[~numbers.duplicated()].assign(count=counts.to_numpy())
