@@ -6,29 +6,37 @@ above the first over-long one for a title, and skips them all without a word.
 
 import csv
 import glob
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from graphirl.errors import DataError, FileError
 from graphirl.io._files import cause, format_suffix, reading
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
 # DuckDB drops all that follows an unclosed quote. A row of our own proves that it reached the end.
 _LAST_ROW = "end of the table"
-_NO_DOWNLOADS: dict[str, Any] = {
+_MOST_THREADS = 4  # each needs its share of the memory limit
+_SETTINGS: dict[str, Any] = {
+    "memory_limit": "1GB",
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
-_READ_PARQUET = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?, hive_partitioning = false)"
-_READ_CSV = """
+_DROP_LAST_ROW = "DELETE FROM cells WHERE rowid = (SELECT max(rowid) FROM cells) RETURNING c0"
+_LOAD_CSV = """
+    CREATE TABLE cells AS
     FROM read_csv(?, columns = ?, delim = ?, quote = '"', escape = '"', new_line = '\\n',
         auto_detect = false, header = false, null_padding = true, parallel = false,
         hive_partitioning = false)
@@ -50,6 +58,14 @@ class Rows(NamedTuple):
     separator: str | None
 
 
+class Source(NamedTuple):
+    """A database whose table `cells` has the file's rows, in the columns c0, c1 and so on."""
+
+    database: "DuckDBPyConnection"
+    names: list[str]
+    separator: str | None
+
+
 def name_key(name: str) -> str:
     """Reduce a column name so that "Trip ID", "trip_id" and "tripid" are the same."""
     return re.sub(r"[\s_\ufeff]+", "", name).casefold()
@@ -57,19 +73,33 @@ def name_key(name: str) -> str:
 
 def read_rows(path: Path, wanted: Collection[str], encoding: str) -> Rows:
     """Read a table whose header should hold some of the `wanted` names."""
+    with opened(path, wanted, encoding) as source:
+        cells = source.database.execute("SELECT COLUMNS(*)::VARCHAR FROM cells").df()
+    return Rows(cells.set_axis(source.names, axis="columns"), source.separator)
+
+
+@contextmanager
+def opened(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Source]:
+    """Put a table in reach of SQL, without taking it into memory."""
     if format_suffix(path) in (".xlsx", ".xls", ".ods", ".zip"):
         raise FileError(f"cannot read {path}: save the table as CSV, TSV or Parquet")
-    if format_suffix(path) in (".parquet", ".pq"):
-        with reading(path):
-            return Rows(_query(_READ_PARQUET, path, shown=path), None)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _scratch_database(folder, path) as database:
+        if format_suffix(path) in (".parquet", ".pq"):
+            with reading(path):
+                table = database.read_parquet(_pattern(path), hive_partitioning=False)
+            table.create_view("file")
+            renamed = ", ".join(f"c{position}" for position in range(len(table.columns)))
+            database.execute(f"CREATE TEMP VIEW cells({renamed}) AS FROM file")
+            yield Source(database, table.columns, None)
+            return
         body = Path(folder, "body.csv")
         header = _split_off_header(path, body, wanted, encoding)
         columns = {f"c{position}": "VARCHAR" for position in range(len(header.names))}
-        rows = _query(_READ_CSV, body, columns, header.separator, shown=path)
-    if rows.empty or str(rows.iat[-1, 0]) != _LAST_ROW:
-        raise DataError("a cell opens a quote that is never closed")
-    return Rows(rows.iloc[:-1].set_axis(header.names, axis="columns"), header.separator)
+        database.execute(_LOAD_CSV, [_pattern(body), columns, header.separator])
+        body.unlink()
+        if database.execute(_DROP_LAST_ROW).fetchall() != [(_LAST_ROW,)]:
+            raise DataError("a cell opens a quote that is never closed")
+        yield Source(database, header.names, header.separator)
 
 
 def _split_off_header(path: Path, body: Path, wanted: Collection[str], encoding: str) -> Header:
@@ -112,14 +142,21 @@ def _find_header(lines: list[str], wanted: set[str]) -> Header:
     return max(candidates, key=merit)
 
 
-def _query(sql: str, path: Path, *parameters: object, shown: Path) -> pd.DataFrame:
+def _pattern(path: Path) -> str:
+    # DuckDB takes every path for a pattern, and a relative one perhaps for a URL.
+    return glob.escape(str(path.absolute()))
+
+
+@contextmanager
+def _scratch_database(folder: str, shown: Path) -> Iterator["DuckDBPyConnection"]:
+    """Connect to a database that spills into `folder`, and put its errors in our words."""
     import duckdb
 
+    settings = {**_SETTINGS, "threads": min(os.cpu_count() or 1, _MOST_THREADS)}
     try:
-        with duckdb.connect(config=_NO_DOWNLOADS) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            # DuckDB takes every path for a pattern, and a relative one perhaps for a URL.
-            return connection.execute(sql, [glob.escape(str(path.absolute())), *parameters]).df()
+        with duckdb.connect(config={**settings, "temp_directory": folder}) as database:
+            database.execute("SET enable_progress_bar = false")
+            yield database
     except RuntimeError as error:
         if "interrupted" in str(error):  # DuckDB's way to report Ctrl-C
             raise KeyboardInterrupt from None

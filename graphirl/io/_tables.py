@@ -91,11 +91,10 @@ def convert(
     """Choose and type the columns as `read_table` describes. Rows are numbered from 1."""
     for kind in (*columns.values(), others or "auto"):
         _check_choice("a column's kind", kind, _KINDS)
-    _check_choice("decimal", decimal, (".", ",", None))
-    _check_choice("date_order", date_order, ("dmy", "mdy", None))
+    check_spelling(decimal, date_order)
     marks = [missing] if isinstance(missing, str) else missing
 
-    chosen = _select(_tidy(rows.cells), columns, optional, keep_others=others is not None)
+    chosen = select(_tidy(rows.cells), columns, optional, keep_others=others is not None)
     if chosen.empty:
         raise DataError("there are no rows below the header")
     table = {}
@@ -118,6 +117,11 @@ def naming(path: PathLike) -> Iterator[None]:
         raise DataError(f"{path}: {error}") from error
 
 
+def check_spelling(decimal: str | None, date_order: str | None) -> None:
+    _check_choice("decimal", decimal, (".", ",", None))
+    _check_choice("date_order", date_order, ("dmy", "mdy", None))
+
+
 def _check_choice(name: str, choice: object, choices: tuple[str | None, ...]) -> None:
     if choice not in choices:
         raise ModelError(f"{name} must be one of {offenders(choices)}, not {choice!r}")
@@ -134,7 +138,7 @@ def _tidy(rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _select(
+def select(
     rows: pd.DataFrame, wanted: Collection[str], optional: Collection[str], keep_others: bool
 ) -> pd.DataFrame:
     """Keep the columns that were asked for, under the names that they were asked by."""
