@@ -9,7 +9,7 @@ import graphirl
 
 PACKAGE = Path(graphirl.__file__).parent
 LAYERS = [
-    {"_progress", "errors", "states", "transitions"},
+    {"_notebook", "_progress", "errors", "states", "transitions"},
     {"lmdp", "motbf"},
     {"irl", "bn", "gps"},
     {"cli", "plot", "io", "symbolic", "intent", "__init__", "__main__"},

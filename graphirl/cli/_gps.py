@@ -61,11 +61,12 @@ def prepare(args: argparse.Namespace) -> Study:
         column = _group_column(points, args)
         renamed = {name: f"{name}_" for name in _VISIT_COLUMNS}
         points, column = points.rename(columns=renamed), renamed.get(column or "", column)
+        reading = {name: getattr(args, name) for name in ("crs", "tz", "max_gap", "max_speed")}
         if graph is None:
-            graph = gps.landmark_graph(points, spacing=args.spacing, crs=args.crs, tz=args.tz)
+            graph = gps.landmark_graph(points, spacing=args.spacing, **reading)
         elif args.crs and "crs" not in graph.graph and not _is_in_degrees(graph):
             graph.graph["crs"] = args.crs
-        visits = gps.match(points, graph, crs=args.crs, tz=args.tz)
+        visits = gps.match(points, graph, noise=args.noise, radius=args.radius, **reading)
         report = visits.attrs["report"]
         visits = visits.reset_index(drop=True)
         is_test = _held_out(visits, args)

@@ -7,7 +7,10 @@ _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 # The parser leaves these flags at None, so that giving any of them can mark a table as points.
 GPS_DEFAULTS: dict[str, Any] = {
-    **dict.fromkeys(("lon", "lat", "crs", "tz", "group_by")),
+    **dict.fromkeys(("lon", "lat", "crs", "tz", "group_by", "radius")),
+    "noise": 10.0,
+    "max_gap": 600.0,
+    "max_speed": 70.0,
     "spacing": 150.0,
     "periods": [3],
     "zones": 8,
@@ -47,6 +50,10 @@ def add_gps(parser: argparse.ArgumentParser) -> None:
     add("crs", "the system of coordinates that are not degrees, such as EPSG:32616")
     add("tz", "the local time zone, such as America/Chicago", metavar="ZONE")
     add("spacing", "between landmarks, if there is no --graph", type=float, metavar="METRES")
+    add("noise", "a point's usual error, for matching to streets", type=float, metavar="METRES")
+    add("radius", "leave out points farther from the network", type=float, metavar="METRES")
+    add("max-gap", "split a trip at a longer silence", type=float, metavar="SECONDS")
+    add("max-speed", "a faster step is a glitch, in metres a second", type=float, metavar="SPEED")
     add("group-by", "time-of-day, weekday, destination or a column", metavar="WHAT")
     add("periods", "how many, or the hours at which they begin", type=float, nargs="+", metavar="N")
     add("zones", "the number of destination zones", type=int, metavar="N")

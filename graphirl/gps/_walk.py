@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import DataError, offenders
 from graphirl.gps._traces import Columns, Traces, uses_geometry
 
 _ADDED = ("trip", "time", "state", "source_trip")
@@ -26,11 +25,12 @@ def carried_columns(points: pd.DataFrame, names: Columns) -> pd.DataFrame:
     if uses_geometry(points, names):
         used.append(points.geometry.name)
     others = pd.DataFrame(points).drop(columns=used, errors="ignore")
-    if clash := [name for name in _ADDED if name in others.columns]:
-        raise DataError(
-            f"visits have a column {offenders(clash)} of their own; rename or drop yours"
-        )
-    return others
+    taken, renamed = {*_ADDED, *others.columns}, {}
+    for name in (name for name in _ADDED if name in others.columns):
+        renamed[name] = name
+        while renamed[name] in taken:
+            renamed[name] += "_"
+    return others.rename(columns=renamed)
 
 
 def tabulate(

@@ -18,6 +18,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from graphirl import bn, lmdp
+from graphirl._notebook import html_view
 from graphirl.bn._evidence import Findings, _as_dict
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.intent._trips import Pieces, read_pieces, rows_for
@@ -236,6 +237,9 @@ class Model:
         table = pd.DataFrame(answers, pieces.trips, columns)
         table.attrs = evidence.attrs
         return table
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Network": self.network.summary()})
 
     def __repr__(self) -> str:
         context = [name for name in self.network.variables if name != self.group]

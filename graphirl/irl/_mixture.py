@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
+from graphirl._notebook import html_view
 from graphirl._progress import progress_bar
 from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted
 from graphirl.irl._curvature import Curvature
@@ -60,6 +61,9 @@ class Mixture:
     def shares(self) -> pd.Series:
         """Each group's share of the paths, to use as `prior=` for new ones."""
         return self._memberships.mean().rename("share")
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Memberships": self._memberships})
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{share:.0%}" for share in self.shares)

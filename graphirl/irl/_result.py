@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from graphirl._notebook import html_view
 from graphirl.errors import ModelError, check_whole, counted, plain
 from graphirl.irl import _intervals
 from graphirl.irl._features import Features
@@ -163,11 +164,15 @@ class Fit(Solution):
         if self._cost_features or self._passive_features:
             lines += ["", self.coefficients.to_string(float_format="{:.4g}".format)]
         if self._values.any():
-            caveat = _CAVEAT_GIVEN_PASSIVE if self._passive_is_given else _CAVEAT
-            lines += ["", self._group_table(), "", textwrap.fill(f"* {caveat}", 88)]
+            groups = self._group_table().to_string(index=False, max_rows=_GROUPS_SHOWN)
+            lines += ["", groups, "", textwrap.fill(self._caveat, 88)]
         return "\n".join(lines)
 
-    def _group_table(self) -> str:
+    @property
+    def _caveat(self) -> str:
+        return f"* {_CAVEAT_GIVEN_PASSIVE if self._passive_is_given else _CAVEAT}"
+
+    def _group_table(self) -> pd.DataFrame:
         states = self._problem.space.states
         columns = {
             "group": self.groups,
@@ -177,7 +182,7 @@ class Fit(Solution):
             "lowest value at*": states[self._values.argmin(axis=1)],
         }
         text = {name: [str(plain(cell)) for cell in cells] for name, cells in columns.items()}
-        return pd.DataFrame(text).to_string(index=False, max_rows=_GROUPS_SHOWN)
+        return pd.DataFrame(text)
 
     def _states_left(self) -> np.ndarray:
         """By group, the states with a logged move. Elsewhere its policy is an extrapolation."""
@@ -189,6 +194,12 @@ class Fit(Solution):
         if name not in self._posterior:
             raise ModelError(f"only method='vb' has a variational posterior, not {self.method!r}")
         return self._posterior[name]
+
+    def _repr_html_(self) -> str:
+        tables = {"Groups": self._group_table().set_index("group")}
+        if self._cost_features or self._passive_features:
+            tables["Coefficients"] = self.coefficients
+        return html_view(self, tables, self._caveat)
 
     def __repr__(self) -> str:
         note = "" if self.converged else ", not converged"

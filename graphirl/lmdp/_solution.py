@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from graphirl._notebook import html_view
 from graphirl.errors import DataError, ModelError, check_memory, counted, plain
 from graphirl.lmdp._choices import Choices
 from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, read_problem
@@ -170,6 +171,9 @@ class Solution:
         sizes = len(self.groups), space.n_states, space.n_edges
         parts = ", ".join(map(counted, sizes, ("group", "state", "edge")))
         return f"{parts}, gamma={self.gamma:g}"
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Values": self.values})
 
     def __repr__(self) -> str:
         return f"<Solution: {self._sizes()}>"

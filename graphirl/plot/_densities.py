@@ -36,8 +36,8 @@ def densities(
     net: HybridNetwork,
     frame: pd.DataFrame,
     variables: Iterable[Hashable] | None = None,
-    by: Hashable | None = None,
     *,
+    by: Hashable | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Draw each variable's fitted distribution over its column, in at most 24 panels.

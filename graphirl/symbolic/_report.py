@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
+from graphirl._notebook import html_view
+
 _TEXT_IN_LATEX = str.maketrans(
     {sign: rf"\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
@@ -37,7 +41,7 @@ class Claim:
         return f"{'ok' if self.ok else 'FAILED':<7}{self.name}: {self.statement} [{self.detail}]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """The claims that `verify` checked. Printing it gives a line for each.
 
@@ -55,6 +59,17 @@ class Report:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.claims))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Report: {sum(claim.ok for claim in self.claims)} of {len(self.claims)} claims hold>"
+        )
+
+    def _repr_html_(self) -> str:
+        table = pd.DataFrame(self.claims).set_index("name")[["ok", "detail"]]
+        return html_view(
+            self, {"Claims, any that failed first": table.sort_values("ok", kind="stable")}
+        )
 
     def to_latex(self) -> str:
         """Write a whole LaTeX document, with each claim's verdict and derived formula."""

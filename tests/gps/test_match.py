@@ -116,12 +116,13 @@ def test_order_repeats_and_glitches_change_nothing(graph):
 
 @pytest.mark.parametrize(("name", "ids"), [(7, [7, 8]), ("a", ["a", "a#2"])])
 def test_a_long_silence_splits_a_trip_and_columns_carry_through(graph, name, ids):
-    points = trip(trip=name).assign(driver="kim")
+    points = trip(trip=name).assign(driver="kim", state="hired")
     points.loc[15:, "time"] += 3600
     visits = gps.match(points, graph)
     assert visits.trip.unique().tolist() == ids
     assert set(visits.source_trip) == {name}
     assert set(visits.driver) == {"kim"}
+    assert set(visits.state_) == {"hired"}
     assert visits.attrs["report"]["splits: long gap"] == 1
 
 
@@ -182,7 +183,6 @@ def test_projected_points_and_geodataframes():
         (lambda p: p.assign(lon="7,1"), "'lon' is not a number"),
         (lambda p: p.assign(time="03/04/2024 10:00"), "ISO 8601"),
         (lambda p: p.assign(trip=None), "'trip' is empty"),
-        (lambda p: p.assign(state="IL"), "column 'state' of their own"),
         (lambda p: p.drop(columns="lat"), "no column 'lat'"),
         (lambda p: p[:1], "no trip moves"),
         (lambda p: p[:0], "no points"),

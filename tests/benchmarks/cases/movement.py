@@ -1,6 +1,6 @@
 """The movement engine on city-sized street grids."""
 
-import time
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -72,7 +72,10 @@ def vb_sweep():
     log = city_log(100_000, 8)
     (ours, fast), (theirs, slow) = sweep_time(our_sweeps(log)), sweep_time(peer_sweeps(log))
     np.testing.assert_allclose(ours, theirs, rtol=1e-9)
-    yield f"{slow / fast:.1f} times faster ({fast:.3f} s, {slow:.3f} s); target 2: {verdict(slow >= 2 * fast)}"
+    yield (
+        f"{slow / fast:.1f} times faster ({fast:.3f} s, {slow:.3f} s); "
+        f"target 2: {verdict(slow >= 2 * fast)}"
+    )
 
 
 @case("vb-sparse")
@@ -140,21 +143,35 @@ def solve():
     gamma, graph = 0.999, lmdp.grid_world(316, goals={"all": (100, 200)}, unevenness=0.5)
     solution, fast = timed(lambda: lmdp.solve(graph, gamma))
     exact, costs = solution.values["all"].to_numpy(), solution.costs["all"].to_numpy()
-    passive = solution.passive
-    moves = sparse.csr_array((passive.to_numpy(), tuple(passive.index.codes)))
-    values, start = np.zeros(len(costs)), time.perf_counter()
-    for sweep in range(100_000):
-        if sweep % 50 == 0 and np.abs(values - exact).max() < 1e-6:
-            break
-        # These values span less than exp can hold, so the peer may skip the log domain.
+    moves = sparse.csr_array((solution.passive.to_numpy(), tuple(solution.passive.index.codes)))
+    log_passive, starts, degrees = np.log(moves.data), moves.indptr[:-1], np.diff(moves.indptr)
+
+    def in_logs(values):
+        logits = log_passive - gamma * values[moves.indices]
+        peaks = np.maximum.reduceat(logits, starts)
+        totals = np.add.reduceat(np.exp(logits - np.repeat(peaks, degrees)), starts)
+        return costs - peaks - np.log(totals)
+
+    def as_one_product(values):
+        """Quicker, but it overflows once the values span more than about 1,400."""
         middle = (values.min() + values.max()) / 2
-        values = costs + gamma * middle - np.log(moves @ np.exp(gamma * (middle - values)))
-    slow = time.perf_counter() - start
-    assert np.abs(values - exact).max() < 1e-6
-    yield (
-        f"{slow / fast:.1f} times faster ({fast:.1f} s; {slow:.1f} s, {sweep:,} sweeps); "
-        f"target 5: {verdict(slow >= 5 * fast)}"
-    )
+        return costs + gamma * middle - np.log(moves @ np.exp(gamma * (middle - values)))
+
+    def iterate(backup):
+        values = np.zeros(len(costs))
+        for _ in range(1000):
+            if np.abs(values - exact).max() < 1e-6:
+                return
+            for _ in range(50):
+                values = backup(values)
+        raise AssertionError("value iteration does not reach the same values")
+
+    for backup in (in_logs, as_one_product):
+        _, slow = timed(partial(iterate, backup))
+        yield (
+            f"{backup.__name__}: {slow / fast:.1f} times faster ({fast:.1f} s, {slow:.1f} s); "
+            f"target 5: {verdict(slow >= 5 * fast)}"
+        )
 
 
 @case("maxent")
@@ -204,4 +221,7 @@ def maxent():
     )
     held_out = Transitions.from_paths(test)
     yield f"time: {fast:.2f} s against {slow:.0f} s, {slow / fast:.0f} times faster"
-    yield f"test loss: {fit.score(held_out):.4f} against {theirs:.4f}; the true policy has {truth.score(held_out):.4f}"
+    yield (
+        f"test loss: {fit.score(held_out):.4f} against {theirs:.4f}; "
+        f"the true policy has {truth.score(held_out):.4f}"
+    )
