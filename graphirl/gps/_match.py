@@ -58,10 +58,9 @@ def match(
 
     Returns
     -------
-    A row for each visit: `trip`, `time`, `state`, `source_trip` and the table's other columns, with a
-    trailing `_` where a name is taken. The later
-    pieces of a trip that was split have new ids in `trip`. ``attrs["report"]`` counts the
-    points that were left out and the splits, by cause.
+    A row for each visit: `trip`, `time`, `state`, `source_trip` and the table's other columns,
+    with a trailing `_` where a name is taken. The later pieces of a trip that was split have new
+    ids in `trip`. ``attrs["report"]`` counts the points left out and the splits, by cause.
 
     Examples
     --------

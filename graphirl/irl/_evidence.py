@@ -15,6 +15,7 @@ from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
 _PRIOR_DIRECTIONS, _PRIOR_SQUARES = 0.5, 0.0005
 _LARGEST_CHANGE = 1.5  # in the log of a strength, per update
 _LARGEST_BOOST = 16.0
+_SOLVED_TOGETHER = 5000  # unknowns
 _SOLVE_TOL = 1e-2
 
 
@@ -24,8 +25,10 @@ class StrengthSearch:
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         n_probes = int(np.clip(8000 // model.size, 1, 4))
         lengths = model.blocks[0].stop, model.weight_jacobian.shape[0], len(model.choices.edges)
-        self._probes = [rng.choice([-1.0, 1.0], (length, n_probes)) for length in lengths]
-        self._solutions: np.ndarray | None = None
+        self._probes = [
+            rng.choice(np.array([-1, 1], np.int8), (length, n_probes)) for length in lengths
+        ]
+        self._solutions: dict[int, np.ndarray] = {}
         self._change, self._boost = np.zeros(3), np.ones(3)
 
     def determined(self, curvature: Curvature) -> np.ndarray:
@@ -33,18 +36,24 @@ class StrengthSearch:
         model, (kappa, beta, tau) = curvature.model, curvature.strengths
         for_costs, for_weights, for_edges = self._probes
         resisted = curvature.resist(for_edges)
-        right = np.hstack(
-            [
-                curvature.cost_jacobian.T @ for_costs,
-                model.weight_jacobian.T @ for_weights,
-                model.logit_jacobian.T @ resisted,
-            ]
-        )
-        self._solutions = found = curvature.solve(right, _SOLVE_TOL, self._solutions)
-        # In this form the solver's error enters only squared.
-        forms = dots(found, 2 * right - curvature.times(found)).reshape(3, -1).mean(axis=1)
+        rights = [
+            curvature.cost_jacobian.T @ for_costs,
+            model.weight_jacobian.T @ for_weights,
+            model.logit_jacobian.T @ resisted,
+        ]
+        if model.size < _SOLVED_TOGETHER:  # fewer calls; apart, the larger need less memory
+            rights = [np.hstack(rights)]
+        forms = np.concatenate([self._form(curvature, *numbered) for numbered in enumerate(rights)])
+        forms = forms.reshape(3, -1).mean(axis=1)
         most = len(for_costs), len(for_weights), dots(for_edges, resisted).mean() / tau
         return np.maximum(most - forms * [kappa, beta, 1 / tau], 0.0)
+
+    def _form(self, curvature: Curvature, number: int, right: np.ndarray) -> np.ndarray:
+        """zᵀ H⁻¹ z for each column z, in a form where the solver's error enters only squared."""
+        self._solutions[number] = found = curvature.solve(
+            right, _SOLVE_TOL, self._solutions.get(number)
+        )
+        return dots(found, 2 * right - curvature.times(found))
 
     def improved(self, curvature: Curvature, point: Point) -> tuple[Strengths, float]:
         """Update the strengths; also return the largest change, in its own standard errors."""

@@ -179,9 +179,10 @@ class Model:
         out_of = sparse.csr_array((np.ones(len(edges)), (space.sources, edges)), shape)
         shifts = sparse.hstack([sparse.eye_array(n_states, format="csr")] * n_groups, format="csr")
         shifts = self._placed(shifts, self.blocks[0]) + self._placed(into, self.blocks[1])
-        return sparse.vstack(
+        stacked = sparse.vstack(
             [shifts, self._placed(out_of[space.degrees > 0], self.blocks[1])], format="csr"
         )
+        return compact_matrix(stacked.data, stacked.indices, stacked.indptr, self.size)
 
     @cached_property
     def _edge_rows(self) -> Rows:
@@ -193,7 +194,9 @@ class Model:
         (n_groups, n_states), space = self.choices.shape, self.space
         starts = np.append(0, np.cumsum(np.tile(space.degrees, n_groups)))
         arrivals = (n_states * np.arange(n_groups)[:, None] + space.targets).ravel()
-        return starts, arrivals, np.tile(self.blocks[1].start + np.arange(space.n_edges), n_groups)
+        edges = np.tile(self.blocks[1].start + np.arange(space.n_edges), n_groups)
+        narrow = sparse.get_index_dtype(maxval=max(self.size, len(edges)))
+        return starts.astype(narrow), arrivals.astype(narrow), edges.astype(narrow)
 
     @cached_property
     def _cost_constant(self) -> sparse.csr_array:
