@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import warnings
+from copy import deepcopy
 from functools import partial
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
@@ -79,10 +80,12 @@ def against_peers(model, net, observed):
         for variable, tensor in expected.items():
             assert_allclose(found[variable], tensor.toarray(), atol=1e-9)
     eliminate = partial(VariableElimination(model).query, evidence=queries[0], show_progress=False)
-    factors, pgmpy_time = timed(lambda: {v: eliminate([v]) for v in ours[0]})
+    # pgmpy takes one query for each variable and minutes in all, so a spread of them is timed.
+    sampled = list(ours[0])[:: 1 + len(ours[0]) // 30]
+    factors, seconds = timed(lambda: {v: eliminate([v]) for v in sampled})
     for variable, factor in factors.items():
         assert_allclose(ours[0][variable], factor.values, atol=1e-9)
-    return our_time, agrum_time, pgmpy_time
+    return our_time, agrum_time, seconds * len(ours[0]) / len(sampled)
 
 
 @case("marginals")
@@ -174,12 +177,11 @@ def tree_times(shape, size):
     from graphirl import bn
 
     net, building = timed(partial(bn.HybridNetwork, hybrid_tree(shape, size)))
-    rows = net.sample(N_ROUNDS + 1, seed=1)[list(range(4, size, 10))].to_dict("records")
-    answers, (first, *later) = zip(
-        *(timed(partial(net.marginals, row)) for row in rows), strict=True
-    )
+    rows = net.sample(3, seed=1)[list(range(4, size, 10))].to_dict("records")
+    first = min(timed(partial(deepcopy(net).marginals, row))[1] for row in rows)
+    [(answers, later)] = race(rows, net.marginals)
     assert_allclose(answers[0][size // 2].mean(), net.query(size // 2, rows[0]).mean(), atol=1e-9)
-    return building, first, min(later)
+    return building, first, later
 
 
 @case("hybrid-scaling")
@@ -208,7 +210,7 @@ def import_time():
 
     statements = ("from graphirl import bn, irl", "import pandas, networkx, scipy.sparse")
     with TemporaryDirectory() as cache:
-        ours, peer = map(min, zip(*(map(seconds, statements) for _ in range(7)), strict=True))
+        ours, peer = map(min, zip(*(map(seconds, statements) for _ in range(5)), strict=True))
     yield (
         f"{ours:.2f} s against {peer:.2f} s, {ours / peer:.2f}× "
         f"(target at most 1.5×, {verdict(ours / peer <= 1.5)})"
