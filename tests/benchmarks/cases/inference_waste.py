@@ -166,8 +166,9 @@ def draw(curves, path):
     for (method, points), marker in zip(curves.items(), "os^", strict=True):
         places = [(seconds * 1e3, error * 100) for seconds, error in points.values()]
         ax.loglog(*zip(*places, strict=True), marker=marker, label=method)
+        offset, side = ((6, 3), "left") if "pyAgrum" in method else ((-6, -9), "right")
         for setting, place in zip(points, places, strict=True):
-            ax.annotate(setting, place, (6, 3), textcoords="offset points", fontsize=8)
+            ax.annotate(setting, place, offset, textcoords="offset points", fontsize=8, ha=side)
     ax.set(xlabel="time per query (ms)", ylabel="error (% of the exact deviation)")
     ax.set_title("Posterior means and deviations, waste incinerator network")
     ax.margins(x=0.2, y=0.08)
