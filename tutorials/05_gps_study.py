@@ -137,7 +137,7 @@ truth = later.groupby("source_trip")["group"].first()
 accuracy = pd.DataFrame(columns=["path alone", "path and context"], dtype=float)
 for share in (0.1, 0.25, 0.5, 0.75):
     begun = intent.truncate(later, share)
-    guesses = model.predict(begun), model.predict(begun, context, unknown="missing")
+    guesses = model.predict(begun), model.predict(begun, context, skip_unknown=True)
     accuracy.loc[share] = [guess.eq(truth).mean() for guess in guesses]
 print(accuracy.rename_axis("share seen").round(2))
 plt.close("all")

@@ -15,7 +15,7 @@ from graphirl.motbf._circuit import Outcome
 from graphirl.motbf._piecewise import Piecewise
 from graphirl.motbf._potential import check_variables, row_blocks
 
-_ADVICE = 'Pass unknown="missing" to treat such cells as missing'
+_ADVICE = "Pass skip_unknown=True to treat such cells as missing"
 
 
 class Batch:
@@ -26,17 +26,15 @@ class Batch:
         engine: Engine,
         frame: pd.DataFrame,
         marks: Collection[Hashable],
-        unknown: str,
+        skip_unknown: bool,
         ignored: Collection[Hashable] = (),
     ) -> None:
         check_table(frame)
         check_variables(engine.tables, ignored)
-        if unknown not in ("error", "missing"):
-            raise DataError(f'unknown must be "error" or "missing", not {unknown!r}')
         _check_names(engine.tables, frame.columns.tolist())
         self._engine, self._index = engine, frame.index
         self.cells = {
-            variable: _encode(frame[variable], table.head, marks, unknown)
+            variable: _encode(frame[variable], table.head, marks, skip_unknown)
             for variable, table in engine.tables.items()
             if variable in frame.columns and variable not in ignored
         }
@@ -151,7 +149,9 @@ def _check_names(variables: Collection[Hashable], columns: list[Hashable]) -> No
         )
 
 
-def _encode(column: pd.Series, head: Any, marks: Collection[Hashable], unknown: str) -> np.ndarray:
+def _encode(
+    column: pd.Series, head: Any, marks: Collection[Hashable], skip_unknown: bool
+) -> np.ndarray:
     absent = is_missing(column, marks)
     if isinstance(head, Basis):
         cells = real_numbers(column)
@@ -164,6 +164,6 @@ def _encode(column: pd.Series, head: Any, marks: Collection[Hashable], unknown: 
     else:
         cells = state_numbers(column, head)
         strange, why = np.isnan(cells) & ~absent, f"which is not among its states {offenders(head)}"
-    if strange.any() and unknown == "error":
+    if strange.any() and not skip_unknown:
         raise DataError(f"{describe_cells(column, strange)}, {why}. {_ADVICE}")
     return np.where(absent | strange, np.nan, cells)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from graphirl._notebook import html_view
 from graphirl.bn._engine import Engine
 from graphirl.bn._evidence import Evidence
 from graphirl.bn._sampling import decoded, draw
@@ -96,6 +97,9 @@ class JointPosterior:
     def _with_points(self, points: Mapping[Hashable, np.ndarray]) -> Evidence:
         soft = {v: weight for v, weight in self._evidence.weights.items() if v not in points}
         return replace(self._evidence, points={**self._evidence.points, **points}, weights=soft)
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Means": self.mean().rename("mean"), "Covariances": self.cov()})
 
     def __repr__(self) -> str:
         return f"<JointPosterior of {offenders(self.variables)}>"

@@ -29,7 +29,7 @@ _IMAGINED_ROWS = 4000  # draws that stand for a prior network
 class LearnedNetwork(HybridNetwork):
     """A `HybridNetwork` that `bn.fit` learned, and that knows how its table was read."""
 
-    _report: pd.DataFrame
+    _report = pd.DataFrame()
 
     def summary(self) -> pd.DataFrame:
         """Tabulate how each column was read, its missing cells, the rows used, and its table."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from graphirl._notebook import html_view
 from graphirl.bn import _joint, _sampling, _weighting
 from graphirl.bn._batch import Batch, filled, quantiles
 from graphirl.bn._compile import Compiler
@@ -203,7 +204,7 @@ class HybridNetwork:
         found = read_evidence(tables, evidence, do)
         return _weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
 
-    def log_likelihood(self, frame: pd.DataFrame, *, unknown: str = "error") -> pd.Series:
+    def log_likelihood(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.Series:
         """Return the log of the probability or density of each row, with missing cells summed out.
 
         Parameters
@@ -211,32 +212,31 @@ class HybridNetwork:
         frame
             A table with columns named after variables. Other columns are ignored, and a variable
             with no column is missing throughout.
-        unknown
-            What to do with an unseen state or a value outside its domain: "error", or treat it as
-            "missing".
+        skip_unknown
+            Treat an unseen state, or a value outside its domain, as missing and not as an error.
         """
-        scores = Batch(self._engine, frame, self._missing, unknown).log_likelihood()
+        scores = Batch(self._engine, frame, self._missing, skip_unknown).log_likelihood()
         return pd.Series(scores, frame.index, name="log_likelihood")
 
     def predict(
-        self, frame: pd.DataFrame, variable: Hashable, *, unknown: str = "error"
+        self, frame: pd.DataFrame, variable: Hashable, *, skip_unknown: bool = False
     ) -> pd.Series:
         """Return a variable's most probable state, or its posterior mean, for each row.
 
         Its own column, if there is one, is ignored. See `log_likelihood` for the rest.
         """
-        guesses = Batch(self._engine, frame, self._missing, unknown, [variable]).best_guesses(
+        guesses = Batch(self._engine, frame, self._missing, skip_unknown, [variable]).best_guesses(
             variable
         )
         return pd.Series(guesses, frame.index, name=variable)
 
     def predict_proba(
-        self, frame: pd.DataFrame, variable: Hashable, *, unknown: str = "error"
+        self, frame: pd.DataFrame, variable: Hashable, *, skip_unknown: bool = False
     ) -> pd.DataFrame:
         """Return a discrete variable's posterior, rows × states. See `predict`."""
         if isinstance(states := self.conditional(variable).head, Basis):
             raise DataError(f"{variable!r} is continuous; use predict or predict_quantiles")
-        batch = Batch(self._engine, frame, self._missing, unknown, [variable])
+        batch = Batch(self._engine, frame, self._missing, skip_unknown, [variable])
         return pd.DataFrame(
             batch.posteriors(variable, np.asarray, len(states)), frame.index, states.view()
         )
@@ -247,21 +247,21 @@ class HybridNetwork:
         variable: Hashable,
         levels: ArrayLike = (0.05, 0.5, 0.95),
         *,
-        unknown: str = "error",
+        skip_unknown: bool = False,
     ) -> pd.DataFrame:
         """Return a continuous variable's posterior quantiles, rows × levels. See `predict`."""
         if not isinstance(self.conditional(variable).head, Basis):
             raise DataError(f"{variable!r} is discrete; use predict or predict_proba")
         chances = check_levels(levels).ravel()
-        batch = Batch(self._engine, frame, self._missing, unknown, [variable])
+        batch = Batch(self._engine, frame, self._missing, skip_unknown, [variable])
         found = batch.posteriors(
             variable, lambda densities: quantiles(densities, chances), len(chances)
         )
         return pd.DataFrame(found, frame.index, chances)
 
-    def impute(self, frame: pd.DataFrame, *, unknown: str = "error") -> pd.DataFrame:
+    def impute(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.DataFrame:
         """Return a copy of a table with each missing cell predicted from the rest of its row."""
-        batch, result = Batch(self._engine, frame, self._missing, unknown), frame.copy()
+        batch, result = Batch(self._engine, frame, self._missing, skip_unknown), frame.copy()
         for variable, cells in batch.cells.items():
             if len(rows := np.flatnonzero(np.isnan(cells))):
                 result[variable] = filled(frame[variable], rows, batch.best_guesses(variable, rows))
@@ -282,6 +282,9 @@ class HybridNetwork:
         targets = list(variable) if is_several else [variable]
         check_variables(self._engine.tables, targets)
         return targets
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Variables": self.summary()})
 
     def __repr__(self) -> str:
         continuous = sum(isinstance(table.head, Basis) for table in self._engine.tables.values())

@@ -148,7 +148,7 @@ class Classifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the posterior of y, rows × classes."""
         table = self._evidence(X)
-        chances = self.network_.predict_proba(table, self.target_, unknown="missing")
+        chances = self.network_.predict_proba(table, self.target_, skip_unknown=True)
         return chances.to_numpy(copy=True)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -180,16 +180,16 @@ class Regressor(RegressorMixin, _Estimator):
         """Return each row's posterior mean."""
         table, net = self._evidence(X), self.network_
         if isinstance(values := net.conditional(self.target_).head, Basis):
-            return net.predict(table, self.target_, unknown="missing").to_numpy(copy=True)
-        chances = net.predict_proba(table, self.target_, unknown="missing").to_numpy()
+            return net.predict(table, self.target_, skip_unknown=True).to_numpy(copy=True)
+        chances = net.predict_proba(table, self.target_, skip_unknown=True).to_numpy()
         return chances @ values.to_numpy(dtype=float)
 
     def predict_quantiles(self, X: Any, levels: ArrayLike = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Return posterior quantiles, rows × levels."""
         table, net = self._evidence(X), self.network_
         if isinstance(values := net.conditional(self.target_).head, Basis):
-            found = net.predict_quantiles(table, self.target_, levels, unknown="missing")
+            found = net.predict_quantiles(table, self.target_, levels, skip_unknown=True)
             return found.to_numpy(copy=True)
-        below = net.predict_proba(table, self.target_, unknown="missing").to_numpy().cumsum(axis=1)
+        below = net.predict_proba(table, self.target_, skip_unknown=True).to_numpy().cumsum(axis=1)
         passed = (below[:, :-1, None] < check_levels(levels).ravel()).sum(axis=1)
         return values.to_numpy(dtype=float)[passed]

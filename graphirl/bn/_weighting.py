@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
+from graphirl._notebook import html_view
 from graphirl.bn._evidence import Evidence
 from graphirl.bn._sampling import decoded
 from graphirl.errors import DataError
@@ -66,6 +67,9 @@ class WeightedSamples:
             squares = np.bincount(values, weights**2, len(head))
             variances = squares * (1 - estimates) ** 2 + (squares.sum() - squares) * estimates**2
         return pd.DataFrame({"estimate": estimates, "standard_error": np.sqrt(variances)}, index)
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Draws": self.samples})
 
     def __repr__(self) -> str:
         return (

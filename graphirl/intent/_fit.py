@@ -111,7 +111,7 @@ def _calibrate(
             truth = np.arange(len(rows)), positions(model.groups, rows[model.group])
             # A trip under way does not know its duration.
             known = rows.drop(columns="duration", errors="ignore")
-            prior = model.network.predict_proba(known, model.group, unknown="missing").to_numpy()
+            prior = model.network.predict_proba(known, model.group, skip_unknown=True).to_numpy()
             prior = np.maximum(prior, np.finfo(float).tiny)
             evidence = model._log_likelihood(pieces, skip_unknown=False).to_numpy()
             for at, weight in enumerate(_WEIGHTS):

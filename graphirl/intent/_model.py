@@ -123,7 +123,6 @@ class Model:
         variable: Hashable = None,
         *,
         skip_unknown: bool = False,
-        unknown: str = "error",
     ) -> pd.DataFrame:
         """Return the posterior of the group, or of another discrete variable, trips × states.
 
@@ -137,14 +136,13 @@ class Model:
         variable
             By default the group.
         skip_unknown
-            Leave out moves that the graph lacks, and count them in ``attrs["skipped"]``.
-        unknown
-            "missing" treats an unseen category, or a number outside its domain, as unobserved.
+            Leave out moves that the graph lacks, and count them in ``attrs["skipped"]``. Also
+            treat an unseen category, or a number outside its domain, as unobserved.
         """
         variable = self.group if variable is None else variable
         if isinstance(self._head(variable), Basis):
             raise DataError(f"{variable!r} is continuous; use predict or query")
-        return self._expect(read_pieces(paths), context, variable, skip_unknown, unknown)
+        return self._expect(read_pieces(paths), context, variable, skip_unknown)
 
     def predict(
         self,
@@ -153,11 +151,10 @@ class Model:
         variable: Hashable = None,
         *,
         skip_unknown: bool = False,
-        unknown: str = "error",
     ) -> pd.Series:
         """Return each trip's most probable state, or posterior mean. See `predict_proba`."""
         variable = self.group if variable is None else variable
-        table = self._expect(read_pieces(paths), context, variable, skip_unknown, unknown)
+        table = self._expect(read_pieces(paths), context, variable, skip_unknown)
         is_real = isinstance(self._head(variable), Basis)
         return (table.iloc[:, 0] if is_real else table.idxmax(axis=1)).rename(variable)
 
@@ -168,7 +165,6 @@ class Model:
         *,
         steps: int = 1,
         skip_unknown: bool = False,
-        unknown: str = "error",
     ) -> pd.DataFrame:
         """Tabulate trip, state and probability for all states reachable in `steps` more moves.
 
@@ -176,7 +172,7 @@ class Model:
         """
         check_whole("steps", steps, least=0)
         pieces, space = read_pieces(paths), self.movement._problem.space
-        shares = self._expect(pieces, context, self.group, skip_unknown, unknown)
+        shares = self._expect(pieces, context, self.group, skip_unknown)
         ends = dict(zip(pieces.owners, (path[-1] for path in pieces.paths.values()), strict=True))
         cells = np.array(list(ends), dtype=int), locate(space.states, ends.values(), "state")
         staying = sparse.diags_array(1.0 * (space.degrees == 0))
@@ -212,7 +208,6 @@ class Model:
         context: pd.DataFrame | None,
         variable: Hashable,
         skip_unknown: bool,
-        unknown: str,
     ) -> pd.DataFrame:
         """A variable's chances or mean: each group's answer, by that group's posterior."""
         head = self._head(variable)
@@ -220,7 +215,7 @@ class Model:
         if variable in known.columns:
             known = known.copy()
             known[variable] = np.nan
-        prior = self.network.predict_proba(known, self.group, unknown=unknown).to_numpy()
+        prior = self.network.predict_proba(known, self.group, skip_unknown=skip_unknown).to_numpy()
         evidence = self._log_likelihood(pieces, skip_unknown)
         shares = softmax(_log_joint(prior, evidence.to_numpy(), self.weight, pieces.trips), axis=1)
         columns = [variable] if isinstance(head, Basis) else head.view()
@@ -232,7 +227,11 @@ class Model:
             for group, share in zip(self.groups, shares.T, strict=True):
                 given = known[share > 0].copy()
                 given[self.group] = [group] * len(given)
-                answer = ask(given, variable, unknown=unknown).to_numpy().reshape(-1, len(columns))
+                answer = (
+                    ask(given, variable, skip_unknown=skip_unknown)
+                    .to_numpy()
+                    .reshape(-1, len(columns))
+                )
                 answers[share > 0] += share[share > 0, None] * answer
         table = pd.DataFrame(answers, pieces.trips, columns)
         table.attrs = evidence.attrs

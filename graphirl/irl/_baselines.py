@@ -1,7 +1,6 @@
 """The estimators that a learned model has to beat."""
 
 import numpy as np
-from scipy import optimize
 
 from graphirl._progress import progress_bar
 from graphirl.irl._task import Estimate, Task, history_frame
@@ -21,6 +20,8 @@ def dvijotham(task: Task) -> Estimate:
 
     Source: Dvijotham and Todorov (2010), as the paper uses it.
     """
+    from scipy import optimize  # slow to import, and only these baselines use it
+
     choices, gamma, log_passive = task.choices, task.gamma, task.log_passive
     assert log_passive is not None
     # Optimising in units of each value's curvature evens out busy and quiet states.
@@ -57,6 +58,8 @@ def smoothed_counts(task: Task) -> Estimate:
     Both strengths maximise the leave-one-out likelihood of the log. As an LMDP, the pooled
     frequencies are the passive dynamics, and each group's departure from them is an edge cost.
     """
+    from scipy import optimize
+
     choices, space = task.choices, task.space
     by_edge = choices.sum_by_edge(choices.counts)
     by_source = np.bincount(space.sources, by_edge, space.n_states)[space.sources]

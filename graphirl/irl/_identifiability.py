@@ -13,7 +13,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from graphirl.errors import counted
 from graphirl.states import locate
@@ -50,7 +49,7 @@ class Identifiability:
         links = sparse.coo_array(
             (np.ones(len(firsts)), (firsts, space.targets[edges])), shape=(space.n_states,) * 2
         )
-        _, sets = csgraph.connected_components(links, directed=False)
+        _, sets = sparse.csgraph.connected_components(links, directed=False)
         ranks = np.argsort(np.argsort(-np.bincount(sets), kind="stable"))
         return pd.Series(ranks[sets], index=self._log.states, name="linked set")
 

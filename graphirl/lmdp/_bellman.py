@@ -18,7 +18,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
 
 from graphirl.errors import ModelError, offenders
 from graphirl.lmdp._choices import Rows
@@ -130,7 +129,7 @@ def distances_to(space: StateSpace, ends: np.ndarray, lengths: np.ndarray) -> np
     """By state, the distance to the nearest end, for positive or infinite lengths by edge."""
     if not len(ends):
         return np.full(space.n_states, np.inf)
-    return csgraph.dijkstra(space.matrix(lengths).T, indices=ends, min_only=True)
+    return sparse.csgraph.dijkstra(space.matrix(lengths).T, indices=ends, min_only=True)
 
 
 class LinearSolver:
@@ -142,7 +141,7 @@ class LinearSolver:
     """
 
     def __init__(self) -> None:
-        self._factors: linalg.SuperLU | None = None
+        self._factors: sparse.linalg.SuperLU | None = None
 
     def solve(self, system: sparse.sparray, right: np.ndarray, tol: float = 1e-12) -> np.ndarray:
         if (size := np.linalg.norm(right)) == 0:
@@ -152,17 +151,21 @@ class LinearSolver:
             start = np.random.default_rng(0).normal(size=len(right)) / np.sqrt(len(right))
             helper, steps = None, _KRYLOV_STEPS
             if self._factors is not None:  # those of the last system are nearly right for this one
-                helper = linalg.LinearOperator(system.shape, self._factors.solve, dtype=float)
+                helper = sparse.linalg.LinearOperator(
+                    system.shape, self._factors.solve, dtype=float
+                )
                 start, steps = self._factors.solve(right / size), _REUSE_STEPS
             with np.errstate(all="ignore"):
-                guess, _ = linalg.bicgstab(
+                guess, _ = sparse.linalg.bicgstab(
                     system, right / size, start, rtol=tol / 2, maxiter=steps, M=helper
                 )
                 if np.linalg.norm(system @ guess - right / size) <= tol:
                     return guess * size
         try:
             # I − γP is diagonally dominant, so it needs no pivoting to spoil the ordering.
-            self._factors = linalg.splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
+            self._factors = sparse.linalg.splu(
+                system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0
+            )
         except RuntimeError:
             return np.full_like(right, np.nan)
         return self._factors.solve(right)

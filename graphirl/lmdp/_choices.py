@@ -131,9 +131,20 @@ class Choices:
 
     def sum_by_arrival(self, by_option: np.ndarray) -> np.ndarray:
         """Add up options by their group and target, into a (group, state) array."""
-        size = self.shape[0] * self.shape[1]
-        return np.bincount(self.arrivals, by_option, size).reshape(self.shape)
+        return (self._to_arrivals @ by_option).reshape(self.shape)
 
     def sum_by_edge(self, by_option: np.ndarray) -> np.ndarray:
         """Add up options over groups."""
-        return np.bincount(self.edges, by_option, self.n_edges)
+        return self._to_edges @ by_option
+
+    # Sparse products, because np.bincount keeps other threads waiting.
+    @cached_property
+    def _to_arrivals(self) -> sparse.csc_array:
+        return self._scatter(self.arrivals, self.shape[0] * self.shape[1])
+
+    @cached_property
+    def _to_edges(self) -> sparse.csc_array:
+        return self._scatter(self.edges, self.n_edges)
+
+    def _scatter(self, places: np.ndarray, size: int) -> sparse.csc_array:
+        return compact_matrix(self.rows._adder.data, places, np.arange(len(places) + 1), size).T

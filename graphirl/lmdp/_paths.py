@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse import csgraph
 from scipy.special import softmax
 
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders, plain
@@ -139,7 +138,7 @@ def most_likely_route(
     space = model._problem.space
     first, last = (_position(space.states, state, "state") for state in (start, end))
     surprise = space.matrix(np.abs(model._log_policy(number)))
-    distances, previous = csgraph.dijkstra(surprise, indices=first, return_predecessors=True)
+    distances, previous = sparse.csgraph.dijkstra(surprise, indices=first, return_predecessors=True)
     if np.isinf(distances[last]):
         raise ModelError(f"no route leads from {plain(start)!r} to {plain(end)!r}")
     backwards = [last]

@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from graphirl._notebook import html_view
 from graphirl.errors import DataError, ModelError, check_whole
 from graphirl.motbf._basis import Basis, Domain
 from graphirl.motbf._local import ParentBasis, Spline
@@ -144,6 +146,10 @@ class Density:
         branches = inside.args if isinstance(inside, sympy.Piecewise) else [(inside, True)]
         last = branches[-1][0], x <= high
         return sympy.Piecewise((0, x < low), *branches[:-1], last, (0, True), evaluate=False)
+
+    def _repr_html_(self) -> str:
+        levels = [0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99]
+        return html_view(self, {"Quantiles": pd.DataFrame([self.ppf(levels)], [""], levels)})
 
     def __repr__(self) -> str:
         low, high = self.support()

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from graphirl._notebook import html_view
 from graphirl.errors import DataError, check_whole, counted, offenders
 from graphirl.states import StateSpace, compile_graph, label_index
 from graphirl.transitions import _dask, _encode, _frames
@@ -255,6 +256,9 @@ class Transitions:
 
     def __radd__(self, other: int) -> Self:
         return self if other == 0 else NotImplemented  # lets sum() add logs
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Moves": self.to_frame()})
 
     def __repr__(self) -> str:
         sizes = (self.n_moves, len(self._groups), self._space.n_states, self._space.n_edges)

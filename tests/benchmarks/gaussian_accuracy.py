@@ -39,7 +39,7 @@ if __name__ == "__main__":
         every, worst = np.concatenate(queries), np.array([max(query) for query in queries])
         print(
             f"treewidth {width}: median {np.median(every):.2%}, worst {every.max():.1%}; "
-            f"over 5% in {(every > 0.05).sum()} of {len(every)} posteriors, {(worst > 0.05).sum()} of "
-            f"{len(worst)} queries",
+            f"over 5% in {(every > 0.05).sum()} of {len(every)} posteriors, "
+            f"{(worst > 0.05).sum()} of {len(worst)} queries",
             flush=True,
         )

@@ -34,7 +34,7 @@ def test_parameters_approach_the_truth(basis):
     net = bn.fit(rides(3000)[0], RIDE_ARCS, basis=basis)
     test, exact = rides(3000, seed=1)
     assert type(net.conditional("temp").head).__name__.lower() == basis
-    assert -0.005 < (exact - net.log_likelihood(test, unknown="missing")).mean() < 0.03
+    assert -0.005 < (exact - net.log_likelihood(test, skip_unknown=True)).mean() < 0.03
 
 
 def collider(n, seed=0):
@@ -155,12 +155,12 @@ def test_new_rows_outside_what_was_seen():
     net = bn.fit(table)
     assert np.isfinite(net.log_likelihood(pd.DataFrame({"temp": [table.temp.max() + 10]}))).all()
     odd = pd.DataFrame({"season": ["winter", "spring"], "temp": [1e6, 5.0]}, index=["x", "y"])
-    with pytest.raises(DataError, match=r"'season' has 'spring' in 1 row \('y'\).*unknown="):
+    with pytest.raises(DataError, match=r"'season' has 'spring' in 1 row \('y'\).*skip_unknown="):
         net.predict(odd[1:], "ride")
     with pytest.raises(DataError, match=r"'temp' has 1000000.0 .*domains="):
         net.predict(odd[:1], "ride")
     blank = pd.DataFrame({"season": ["winter", None], "temp": [None, 5.0]}, index=["x", "y"])
-    assert net.log_likelihood(odd, unknown="missing").equals(net.log_likelihood(blank))
+    assert net.log_likelihood(odd, skip_unknown=True).equals(net.log_likelihood(blank))
     with pytest.raises(DataError, match="rename the column 'Temp '"):
         net.predict(pd.DataFrame({"Temp ": [3]}), "ride")
 

@@ -96,11 +96,12 @@ def vb_sparse():
 
 
 def fit_city(n_states, n_groups, method):
-    """The time and the iterations of a fit with default settings."""
+    """The time and the iterations of a fit. VB needs thousands, all alike, so it is cut short."""
     from graphirl import irl
 
     log = city_log(n_states, n_groups)
-    fit, seconds = timed(lambda: irl.fit(log, method=method, progress=False))
+    tol = 1e-4 if method == "vb" else None
+    fit, seconds = timed(lambda: irl.fit(log, method=method, tol=tol, progress=False))
     assert fit.converged
     return seconds, len(fit.history)
 
@@ -174,13 +175,14 @@ def solve():
         )
 
 
-@case("maxent")
+@case("maxent", is_long=True)
 def maxent():
     """a 20 × 20 grid with one goal, against irl-maxent's causal-entropy IRL"""
     from irl_maxent import maxent, optimizer, trajectory
 
     from graphirl import Transitions, irl, lmdp
 
+    np.float = float  # the peer uses this name, which NumPy has dropped
     side, goal = 20, (15, 15)
     world = lmdp.grid_world(side, goals={"all": goal})
     world.nodes[goal]["terminal"] = True
@@ -202,7 +204,7 @@ def maxent():
 
     def peer():
         demonstrations = [trajectory.Trajectory(moves(path)) for path in train if len(path) > 1]
-        ascent = optimizer.Sga(lr=optimizer.linear_decay(lr0=0.2)).normalize_grad()
+        ascent = optimizer.Sga(lr=optimizer.linear_decay(lr0=1.0)).normalize_grad()
         rewards = maxent.irl_causal(
             dynamics,
             np.eye(side**2),
@@ -211,7 +213,7 @@ def maxent():
             ascent,
             optimizer.Constant(-1.4),
             GAMMA,
-            eps=1e-3,
+            eps=1e-2,
         )
         return maxent.local_causal_action_probabilities(dynamics, [number[goal]], rewards, GAMMA)
 

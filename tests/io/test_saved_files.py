@@ -1,0 +1,96 @@
+"""Files that the first release saved have to open in every later one. Never rewrite them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import graphirl
+from graphirl import lmdp
+from graphirl.io._archive import _KINDS
+
+SAVED = Path(__file__).parent / "saved" / "0.1.0"
+# What each model answered before it was saved.
+EXPECTED = {
+    "fit": 0.987444864,
+    "coefficient": [0.261834736, 0.204205041],
+    "fit-vb": 1.027746415,
+    "value_std": 0.283313749,
+    "shares": [0.555832062, 0.444167938],
+    "network-mop": 19.084319843,
+    "network-mte": 19.080708941,
+    "network": 19.081135769,
+    "learned": -4.63896319,
+    "intent": 0.432198357,
+}
+
+
+def load(kind):
+    return graphirl.load(SAVED / f"{kind}.graphirl")
+
+
+def test_every_kind_has_a_file():
+    assert {path.stem for path in SAVED.parent.glob("*/*.graphirl")} >= set(_KINDS)
+
+
+def test_transitions():
+    log = load("transitions")
+    assert log.to_frame().to_numpy().tolist() == [
+        ["walkers", (0, 0), "gate", 3, "mon"],
+        ["walkers", "gate", 7, 2, "tue"],
+    ]
+    assert log.to_networkx().nodes["gate"] == {"shops": 2}
+
+
+def test_solution():
+    solution = load("solution")
+    assert solution.gamma == 0.9
+    assert solution.policy.loc[("street", "park"), "all"] == pytest.approx(1 / (1 + np.exp(-0.9)))
+
+
+@pytest.mark.parametrize("kind", ["fit", "fit-vb"])
+def test_fits(kind):
+    fit = load(kind)
+    assert fit.log.n_moves == 720
+    assert fit.score(fit.log) == pytest.approx(EXPECTED[kind])
+    assert np.allclose(lmdp.solve(fit.to_networkx()).policy, fit.policy)
+    assert len(fit.history) > 1
+
+
+def test_a_fit_keeps_its_posterior():
+    assert load("fit").coefficients.iloc[0].tolist() == pytest.approx(EXPECTED["coefficient"], 1e-4)
+    assert load("fit-vb").value_std.iloc[0, 0] == pytest.approx(EXPECTED["value_std"])
+
+
+def test_mixture():
+    mixture = load("mixture")
+    assert mixture.shares.tolist() == pytest.approx(EXPECTED["shares"])
+    assert mixture.fit.groups.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("kind", ["network", "network-mop", "network-mte"])
+def test_networks(kind):
+    net = load(kind)
+    assert net.query("temp", {"ride": "yes"}).mean() == pytest.approx(EXPECTED[kind])
+    assert net.errors["temp"] > 0
+
+
+def test_learned_network():
+    net = load("learned_network")
+    row = pd.DataFrame({"season": ["?"], "temp": [10.0], "ride": ["yes"]})
+    assert net.log_likelihood(row)[0] == pytest.approx(EXPECTED["learned"])
+    assert net.summary()["rows used"].tolist() == [200] * 3
+
+
+def test_density_and_conditional():
+    assert load("density").pdf(0.5) == pytest.approx(1.5)
+    assert load("conditional")({"rain": 5})["yes"] == pytest.approx(0.4)
+
+
+def test_intent():
+    model = load("intent")
+    assert model.weight == 0.5
+    assert model.query([(0, 1), (0, 2)], {"temp": 10})["summer"] == pytest.approx(
+        EXPECTED["intent"]
+    )
