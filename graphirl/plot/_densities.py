@@ -63,7 +63,7 @@ def densities(
     Figure
     """
     chosen = chosen_variables(net, variables)
-    cells = Batch(net._engine, frame, net._missing, "missing").cells
+    cells = Batch(net._engine, frame, net._missing, skip_unknown=True).cells
     if variables is None:
         chosen = [variable for variable in chosen if variable in cells and variable != by]
     elif len(chosen) > _MOST_PANELS:

@@ -41,6 +41,7 @@ def read_column(
     is_text = pd.api.types.infer_dtype(column[present]) in (
         "string",
         "mixed",
+        "mixed-integer",
         "boolean",
         "date",
         "bytes",

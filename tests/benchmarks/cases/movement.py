@@ -182,7 +182,7 @@ def maxent():
 
     from graphirl import Transitions, irl, lmdp
 
-    np.float = float  # the peer uses this name, which NumPy has dropped
+    vars(np)["float"] = float  # the peer uses this name, which NumPy has dropped
     side, goal = 20, (15, 15)
     world = lmdp.grid_world(side, goals={"all": goal})
     world.nodes[goal]["terminal"] = True
