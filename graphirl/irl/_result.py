@@ -27,6 +27,11 @@ _CAVEAT_GIVEN_PASSIVE = (
     "Values and costs hold only if the given passive dynamics are right, and then up to a "
     "constant on each linked set of states; see irl.identifiability."
 )
+_FLAT_COSTS = 1000  # a prior precision: costs then vary by about 0.03
+_CAVEAT_FLAT_COSTS = (
+    " This log shows almost no differences in the costs of states, so the cheapest means little; "
+    "any difference between the groups is in edge_costs."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +175,9 @@ class Fit(Solution):
 
     @property
     def _caveat(self) -> str:
-        return f"* {_CAVEAT_GIVEN_PASSIVE if self._passive_is_given else _CAVEAT}"
+        caveat = _CAVEAT_GIVEN_PASSIVE if self._passive_is_given else _CAVEAT
+        is_flat = self._hyperparameters.get("cost", 0) > _FLAT_COSTS and not self._cost_features
+        return f"* {caveat}{_CAVEAT_FLAT_COSTS * is_flat}"
 
     def _group_table(self) -> pd.DataFrame:
         states = self._problem.space.states

@@ -244,3 +244,13 @@ def test_a_feature_that_no_move_can_reveal_is_refused():
     nx.set_edge_attributes(graph, {edge: edge[0] for edge in graph.edges}, "height")
     with pytest.raises(ModelError, match="'height' follows from"):
         irl.fit(Transitions.from_paths([[0, 1, 2]], graph), passive_features="height")
+
+
+def test_the_summary_says_when_costs_explain_nothing():
+    idle = lmdp.grid_world(8, goals={}, unevenness=1)
+    nx.set_node_attributes(idle, {state: {"a": 0, "b": 0} for state in idle}, "cost")
+    flat, steep = (
+        irl.fit(lmdp.sample_moves(lmdp.solve(g), 2000)) for g in (idle, lmdp.grid_world(8))
+    )
+    assert "edge_costs" in flat.summary()
+    assert "edge_costs" not in steep.summary()

@@ -213,7 +213,7 @@ def maxent():
             ascent,
             optimizer.Constant(-1.4),
             GAMMA,
-            eps=1e-2,
+            eps=1e-3,
         )
         return maxent.local_causal_action_probabilities(dynamics, [number[goal]], rewards, GAMMA)
 
