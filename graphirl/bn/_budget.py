@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from graphirl.bn._nodes import Node
-from graphirl.errors import LimitError, offenders
+from graphirl.errors import check_memory, offenders
 from graphirl.motbf._carrier import FEWEST_POINTS_PER_CELL
 from graphirl.motbf._circuit import Layout
 from graphirl.motbf._order import cliques, min_fill_order
@@ -74,13 +74,12 @@ def table_entries(node: Node, cells: Mapping[Hashable, int]) -> int:
 
 
 def check_table_fits(node: Node, cells: Mapping[Hashable, int], memory_limit: float) -> None:
-    if (needed := 32 * table_entries(node, cells)) > memory_limit:
-        raise LimitError(
-            f"the table of {node.variable!r} given {offenders(list(node.family.parents))} would "
-            f"take {needed / 2**30:.3g} GiB to build, and memory_limit is "
-            f"{memory_limit / 2**30:.3g} GiB. "
-            "Give it fewer parents, for instance through variables that sum some of them up"
-        )
+    check_memory(
+        f"building the table of {node.variable!r} given {offenders(list(node.family.parents))}",
+        32 * table_entries(node, cells),
+        memory_limit,
+        "Raise memory_limit, or give it fewer parents, such as variables that sum some of them up",
+    )
 
 
 def quadrature_limits(layout: Layout) -> dict[Hashable, int]:

@@ -15,7 +15,7 @@ import numpy as np
 from graphirl.bn._budget import quadrature_limits
 from graphirl.bn._evidence import Evidence
 from graphirl.bn._orders import Order, choose_order
-from graphirl.errors import LimitError, counted, offenders
+from graphirl.errors import check_memory, counted, offenders
 from graphirl.motbf import Basis, Conditional, Potential
 from graphirl.motbf._circuit import Circuit, Layout, Outcome
 from graphirl.motbf._factor import Factor
@@ -157,12 +157,12 @@ class Engine:
     def run(self, route: Route, evidence: Evidence) -> Outcome:
         if route.memory > self.memory_limit:
             clique, entries = route.circuit.largest_clique()
-            raise LimitError(
-                f"exact inference would take {route.memory / 2**30:.3g} GiB, and memory_limit is "
-                f"{self.memory_limit / 2**30:.3g} GiB. The largest clique has {entries:.3g} "
-                f"entries, over {', '.join(map(repr, clique))}. Raise memory_limit or tol, or "
+            advice = (
+                f"The largest clique has {entries:.3g} entries, over "
+                f"{', '.join(map(repr, clique))}. Raise memory_limit or tol, or "
                 "estimate by likelihood weighting with net.likelihood_weighting(evidence)"
             )
+            check_memory("exact inference", route.memory, self.memory_limit, advice)
         present = route.circuit.layout.numbers
         weights = {v: weight for v, weight in evidence.weights.items() if v in present}
         factors = self._restricted(route.nodes, evidence)

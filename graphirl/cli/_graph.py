@@ -16,7 +16,7 @@ def read_graph(args: argparse.Namespace) -> nx.Graph | None:
     """Also respells the features in `args` as the graph has them: headers vary in case."""
     if not args.graph:
         if args.undirected:
-            raise DataError("--two-way (--undirected) describes --graph, which is not given")
+            raise DataError("--undirected describes --graph, which is not given")
         if args.nodes:
             raise DataError("--nodes lists the nodes of --graph, which is not given")
         if args.cost_features or args.passive_features:

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from graphirl import io, plot
 from graphirl.cli._gps import Study
 from graphirl.errors import GraphIRLWarning, LimitError
-from graphirl.io._traffic import traffic
 from graphirl.irl import Fit
+from graphirl.irl._traffic import traffic
 
 _TABLES = ("values", "costs", "policy", "passive", "edge_costs", "history")
 _PICTURES = ("values", "costs", "policy", "passive", "convergence")

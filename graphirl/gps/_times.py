@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError
-from graphirl.transitions._frames import refuse_rows
+from graphirl.transitions._checks import ISO_OFFSET, refuse_rows
 
 Zone = str | tzinfo | None
 
-_OFFSET = r"(?<=:\d\d)(\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 _LATEST_SECONDS = 1e11  # the year 5138; larger numbers count milli-, micro- or nanoseconds
 
 
@@ -65,7 +64,7 @@ def _parsed(column: pd.Series) -> pd.Series:
         )
         return numbers
     text = cells.astype("string").str.strip()
-    has_offset = text.str.replace(_OFFSET, "", regex=True).ne(text).fillna(False).astype(bool)
+    has_offset = text.str.contains(ISO_OFFSET, na=False).astype(bool)
     if has_offset.any():
         refuse_rows(text.notna() & ~has_offset, f"column {column.name!r} has UTC offsets, but none")
     times = pd.to_datetime(text, format="ISO8601", utc=bool(has_offset.any()), errors="coerce")

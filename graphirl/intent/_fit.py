@@ -17,8 +17,8 @@ from graphirl.intent._trips import USUAL_CONTEXT, read_pieces, rows_for, trip_co
 from graphirl.motbf._basis import Domain
 from graphirl.states import as_numbers
 from graphirl.transitions import Transitions
+from graphirl.transitions._checks import column
 from graphirl.transitions._encode import distinct, positions
-from graphirl.transitions._frames import column
 
 _FOLDS = 3
 _SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of a held-out trip, at which its group is guessed

@@ -13,7 +13,7 @@ from graphirl.gps._groups import Trips, find_trips, start_times
 from graphirl.gps._times import read_times
 from graphirl.lmdp._paths import Paths, _read_paths
 from graphirl.states import as_numbers
-from graphirl.transitions._frames import column, ranks_in_time
+from graphirl.transitions._checks import column, ranks_in_time
 
 USUAL_CONTEXT = ("start_hour", "origin_x", "origin_y", "duration")
 

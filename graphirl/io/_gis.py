@@ -13,7 +13,7 @@ import numpy as np
 from graphirl import lmdp
 from graphirl.errors import FileError, ModelError, offenders, plain
 from graphirl.io._files import PathLike, replacing
-from graphirl.io._traffic import traffic
+from graphirl.irl._traffic import traffic
 from graphirl.lmdp._behaviour import Start
 from graphirl.lmdp._solution import check_solution
 

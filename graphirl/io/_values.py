@@ -206,9 +206,6 @@ def _unpack_objects(parts: list[Any]) -> np.ndarray:
 
 
 def _unpack_geometry(text: str) -> Any:
-    """Rebuild the shape of an OSMnx street. Without shapely it stays hexadecimal WKB."""
-    try:
-        from shapely import from_wkb
-    except ImportError:
-        return text
+    from shapely import from_wkb  # loaded only for a file that has shapes
+
     return from_wkb(text)

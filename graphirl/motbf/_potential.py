@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from graphirl.errors import DataError, LimitError, ModelError, counted, offenders
+from graphirl.errors import DataError, ModelError, check_memory, counted, offenders
 from graphirl.motbf._basis import Basis
 from graphirl.motbf._circuit import Circuit, Layout
 from graphirl.motbf._density import Density
@@ -209,9 +209,6 @@ def row_blocks(n_rows: int, bytes_per_row: int) -> list[slice]:
 
 def _checked(potential: Potential, wanted: Sequence[Hashable] = ()) -> Circuit:
     circuit = Circuit(Layout(potential._factors))
-    if (needed := circuit.memory(wanted)) > MEMORY_LIMIT:
-        raise LimitError(
-            f"summing this potential would take {needed / 2**30:.3g} GiB, and the limit is "
-            f"{MEMORY_LIMIT / 2**30:g} GiB"
-        )
+    advice = "Restrict it first, or use fewer split points"
+    check_memory("summing this potential", circuit.memory(wanted), MEMORY_LIMIT, advice)
     return circuit

@@ -13,11 +13,10 @@ from matplotlib.ticker import FixedLocator, NullLocator
 
 from graphirl.bn import HybridNetwork
 from graphirl.bn._batch import Batch
-from graphirl.errors import DataError, LimitError, ModelError, counted, offenders
+from graphirl.errors import DataError, LimitError, counted, offenders
 from graphirl.motbf import Basis, Spline
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten
-from graphirl.plot._network import chosen_variables
-from graphirl.plot._posteriors import _MOST_LABELS, _MOST_PANELS, _grid
+from graphirl.plot._panels import MOST_LABELS, MOST_PANELS, chosen_variables, titled_panels
 
 _COLOURS = (ACCENT, "#d9730d", "#2a9270", "#b5407f", "#7559b8", "#8a6d3b", "#2aa7c9", INK)
 _SHADE = 0.28  # the opacity of the data
@@ -62,21 +61,17 @@ def densities(
     -------
     Figure
     """
-    chosen = chosen_variables(net, variables)
+    chosen = chosen_variables(net, variables, MOST_PANELS)
     cells = Batch(net._engine, frame, net._missing, skip_unknown=True).cells
     if variables is None:
         chosen = [variable for variable in chosen if variable in cells and variable != by]
-    elif len(chosen) > _MOST_PANELS:
-        raise LimitError(f"a figure takes {_MOST_PANELS} variables, not {len(chosen):,}")
     elif absent := [variable for variable in chosen if variable not in cells]:
         raise DataError(f"the table has no column {offenders(absent)}")
     if not chosen or frame.empty:
         raise DataError("the table has nothing to draw")
-    if ax is not None and len(chosen) > 1:
-        raise ModelError("ax holds one variable; choose it with variables=")
     groups = {None: np.ones(len(frame), dtype=bool)} if by is None else _groups(net, cells, by)
 
-    axes = [ax] if ax is not None else _grid(min(len(chosen), _MOST_PANELS))
+    axes = titled_panels(chosen[:MOST_PANELS], ax)
     for panel, variable in zip(axes, chosen, strict=False):
         is_present = ~np.isnan(cells[variable])
         layers = [
@@ -89,12 +84,9 @@ def densities(
         if hidden := len(frame) - (draw(panel, head, layers) if layers else 0):
             note = [panel.get_xlabel(), f"{counted(hidden, 'row')} not shown"]
             panel.set_xlabel("; ".join(filter(None, note)), fontsize="small", color=MUTED)
-        panel.set_title(shorten(variable), fontsize="medium", color=INK, **literal())
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.tick_params(labelsize="small")
     figure = figure_of(axes[0])
-    if len(chosen) > _MOST_PANELS:
-        figure.suptitle(f"Of {len(chosen):,} variables, the first {_MOST_PANELS}", size="medium")
+    if len(chosen) > MOST_PANELS:
+        figure.suptitle(f"Of {len(chosen):,} variables, the first {MOST_PANELS}", size="medium")
     _add_key(ax or figure, by, list(groups))
     return figure
 
@@ -133,7 +125,7 @@ def _draw_states(ax: Axes, states: pd.Index, layers: list[_Layer]) -> int:
         shares = np.bincount(cells.astype(int), minlength=len(states)) / len(cells)
         ax.barh(top, shares, height, align="edge", color=colour, alpha=_SHADE)
         ax.vlines(fitted.to_numpy(), top, top + height, color=colour, linewidth=1.8)
-    step = -(-len(states) // _MOST_LABELS)
+    step = -(-len(states) // MOST_LABELS)
     ax.set_yticks(rows[::step], [shorten(state) for state in states[::step]], **literal())
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.set_xlabel("probability", fontsize="small", color=MUTED)

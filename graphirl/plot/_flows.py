@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from graphirl import lmdp
-from graphirl.io._traffic import traffic
+from graphirl.irl._traffic import traffic
 from graphirl.lmdp._behaviour import Start
 from graphirl.lmdp._changes import joint_space, open_edges
 from graphirl.plot._maps import check_model, choose_groups, draw_panels, focused

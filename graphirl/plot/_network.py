@@ -15,10 +15,11 @@ from matplotlib.textpath import text_to_path
 
 from graphirl.bn import HybridNetwork, Interval, Likelihood
 from graphirl.bn._evidence import Findings, read_evidence
-from graphirl.errors import LimitError, ModelError
+from graphirl.errors import LimitError
 from graphirl.motbf import Basis
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten
 from graphirl.plot._layers import layered
+from graphirl.plot._panels import chosen_variables
 
 _MOST_NODES = 250
 _FONT = 9  # points
@@ -100,19 +101,6 @@ def network(
     below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": len(key)}
     ax.legend(handles=key, frameon=False, fontsize="small", **below)
     return figure_of(ax)
-
-
-def chosen_variables(net: HybridNetwork, variables: Any) -> list[Hashable]:
-    """Check one variable or several; all of the network's by default."""
-    if not isinstance(net, HybridNetwork):
-        raise ModelError(f"expected a bn.HybridNetwork, not a {type(net).__name__}")
-    if variables is None:
-        return list(net.variables)
-    is_one = isinstance(variables, str | tuple) or not isinstance(variables, Iterable)
-    chosen = net._targets(variables if is_one else list(variables))
-    if not chosen:
-        raise ModelError("variables is empty, so there is nothing to draw")
-    return list(dict.fromkeys(chosen))
 
 
 def describe(finding: Any) -> str:

@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,13 +12,12 @@ from matplotlib.figure import Figure
 
 from graphirl.bn import HybridNetwork
 from graphirl.bn._evidence import Findings
-from graphirl.errors import DataError, LimitError, ModelError
+from graphirl.errors import DataError
 from graphirl.motbf import Density
-from graphirl.plot._figure import ACCENT, FAINT, INK, MUTED, figure_of, literal, shorten
-from graphirl.plot._network import chosen_variables, describe
+from graphirl.plot._figure import ACCENT, FAINT, MUTED, figure_of, literal, shorten
+from graphirl.plot._network import describe
+from graphirl.plot._panels import MOST_LABELS, MOST_PANELS, chosen_variables, titled_panels
 
-_MOST_PANELS = 24
-_MOST_LABELS = 10  # of states, in one panel
 _TAIL = 0.002
 
 
@@ -50,34 +48,27 @@ def posteriors(
     -------
     Figure
     """
-    chosen = chosen_variables(net, variables)
+    chosen = chosen_variables(net, variables, MOST_PANELS)
     if variables is None:
         after, before = net.marginals(evidence, do=do), net.marginals()
-    elif len(chosen) > _MOST_PANELS:
-        raise LimitError(f"a figure takes {_MOST_PANELS} variables, not {len(chosen):,}")
     else:
         after = {variable: net.query(variable, evidence, do=do) for variable in chosen}
         before = {variable: net.query(variable) for variable in chosen}
     if not after:
         raise DataError("every variable is fixed, so there is no posterior to draw")
-    if ax is not None and len(after) > 1:
-        raise ModelError("ax holds one variable; choose it with variables=")
     given = _conditions(evidence, do)
     shown, note = list(after), ""
-    if len(shown) > _MOST_PANELS:
+    if len(shown) > MOST_PANELS:
         if given:
             shown.sort(key=lambda variable: -_distance(before[variable], after[variable]))
-        shown = shown[:_MOST_PANELS]
-        which = f"{_MOST_PANELS} that change most" if given else f"first {_MOST_PANELS}"
+        shown = shown[:MOST_PANELS]
+        which = f"{MOST_PANELS} that change most" if given else f"first {MOST_PANELS}"
         note = f"\nOf {len(after):,} variables, the {which}"
 
-    axes = [ax] if ax is not None else _grid(len(shown))
+    axes = titled_panels(shown, ax)
     for panel, variable in zip(axes, shown, strict=True):
         draw = _draw_densities if isinstance(before[variable], Density) else _draw_bars
         draw(panel, before[variable], after[variable] if given else None)
-        panel.set_title(shorten(variable), fontsize="medium", color=INK, **literal())
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.tick_params(labelsize="small")
     figure = figure_of(axes[0])
     if ax is not None:
         ax.legend(frameon=False)
@@ -97,13 +88,6 @@ def _conditions(evidence: Findings, do: Findings) -> str:
         if findings is not None
         for variable, finding in findings.items()
     )
-
-
-def _grid(count: int) -> list[Axes]:
-    rows = math.ceil(count / (3 if count <= 9 else 4))
-    columns = math.ceil(count / rows)
-    figure = plt.figure(figsize=(max(3.4 * columns, 5.4), 2.2 * rows + 0.9), layout="constrained")
-    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def _points(*densities: Density) -> np.ndarray:
@@ -131,7 +115,7 @@ def _draw_densities(ax: Axes, prior: Density, posterior: Density | None) -> None
 
 
 def _draw_bars(ax: Axes, prior: pd.Series, posterior: pd.Series | None) -> None:
-    rows, step = np.arange(len(prior)), math.ceil(len(prior) / _MOST_LABELS)
+    rows, step = np.arange(len(prior)), math.ceil(len(prior) / MOST_LABELS)
     ax.barh(rows, prior.to_numpy(), 0.8, color=FAINT, label="prior")
     if posterior is not None:
         ax.barh(rows, posterior.to_numpy(), 0.4, color=ACCENT, label="posterior")

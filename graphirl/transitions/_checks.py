@@ -9,7 +9,7 @@ import pandas as pd
 from graphirl.errors import DataError, counted, offenders
 
 ROWS_SHOWN = 5
-_ISO_OFFSET = r"\d\d:\d\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$"
+ISO_OFFSET = r"\d\d:\d\d.*(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 
 
 class BadRows(NamedTuple):
@@ -49,6 +49,23 @@ def refuse(faults: Faults) -> None:
         rows.refuse(complaint)
 
 
+def refuse_rows(is_wrong: pd.Series, complaint: str) -> None:
+    BadRows.where(is_wrong).refuse(complaint)
+
+
+def column(frame: pd.DataFrame, name: str) -> pd.Series:
+    """Return a column that has to be there once, with no empty cell."""
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"expected a pandas or Dask DataFrame, not {type(frame).__name__}")
+    if (found := list(frame.columns).count(name)) != 1:
+        raise DataError(
+            f"the table has {'more than one' if found else 'no'} column {name!r}; "
+            f"its columns are {', '.join(map(repr, frame.columns))}"
+        )
+    refuse(gaps(frame[name]))
+    return frame[name]
+
+
 def gaps(cells: pd.Series) -> Faults:
     return {f"column {cells.name!r} is empty": BadRows.where(cells.isna())}
 
@@ -80,7 +97,7 @@ def survey_times(times: pd.Series) -> TimeSurvey:
         return TimeSurvey({"mixed" if kind in ("mixed", "mixed-integer") else "sortable"}, {}, {})
     name = f"column {times.name!r}"
     is_number = pd.to_numeric(times, errors="coerce").notna().all()
-    is_date, has_offset = _dates(times).notna(), times.str.contains(_ISO_OFFSET)
+    is_date, has_offset = _dates(times).notna(), times.str.contains(ISO_OFFSET)
     return TimeSurvey(
         {"numerals" if is_number else "dates"},
         {f"{name} is no number, timestamp or ISO 8601 time": BadRows.where(~is_date)},

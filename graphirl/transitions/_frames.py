@@ -11,7 +11,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, offenders
 from graphirl.states import DEFAULT_GROUP
-from graphirl.transitions._checks import BadRows, gaps, ranks_in_time, read_counts, refuse
+from graphirl.transitions._checks import column, ranks_in_time, read_counts, refuse
 
 MOVE_COLUMNS = ["group", "source", "target", "count"]
 
@@ -70,19 +70,6 @@ def kept_columns(frame: pd.DataFrame, keep: str | Sequence[str]) -> pd.DataFrame
     return pd.DataFrame({name: column(frame, name) for name in names}, index=frame.index)
 
 
-def column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """Return a column that has to be there once, with no empty cell."""
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"expected a pandas or Dask DataFrame, not {type(frame).__name__}")
-    if (found := list(frame.columns).count(name)) != 1:
-        raise DataError(
-            f"the table has {'more than one' if found else 'no'} column {name!r}; "
-            f"its columns are {', '.join(map(repr, frame.columns))}"
-        )
-    refuse(gaps(frame[name]))
-    return frame[name]
-
-
 def is_given(frame: pd.DataFrame, name: str, default: str) -> bool:
     """An optional column may be absent only while it goes by its default name."""
     if name != default or name in frame.columns:
@@ -108,7 +95,3 @@ def _counts(frame: pd.DataFrame, name: str | None) -> pd.Series | float:
     counts, faults = read_counts(column(frame, name))
     refuse(faults)
     return counts
-
-
-def refuse_rows(is_wrong: pd.Series, complaint: str) -> None:
-    BadRows.where(is_wrong).refuse(complaint)

@@ -100,7 +100,7 @@ def test_unknown_test_moves_can_be_left_out(capsys):
         ("log.csv --passive-features width", "--graph"),
         ("log.csv --graph edges.csv --cost-features shops", "GraphML"),
         (
-            "log.csv --graph edges.csv --passive-features width --method laplace --two-way",
+            "log.csv --graph edges.csv --passive-features width --method laplace --undirected",
             "attribute 'width'",
         ),
         ("log.csv --out edges.csv", "cannot write to edges.csv"),

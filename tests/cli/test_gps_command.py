@@ -11,7 +11,7 @@ from graphirl.cli import main
 from support.drives import random_drives, town
 
 QUICK = ["--out", "out", "--no-pictures"]
-STREETS = "--graph edges.csv --nodes nodes.csv --two-way"
+STREETS = "--graph edges.csv --nodes nodes.csv --undirected"
 
 
 @pytest.fixture(scope="module")

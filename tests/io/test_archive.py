@@ -14,6 +14,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -114,7 +115,6 @@ def test_a_log_keeps_its_columns(tmp_path):
 
 
 def test_a_graph_and_a_street_shape_as_attributes(tmp_path):
-    shapely = pytest.importorskip("shapely")
     streets = nx.MultiDiGraph([(1, (2, 3), "key", {"geometry": shapely.Point(0.1 + 0.2, 1 / 3)})])
     graphirl.save(holding(streets), tmp_path / "model")
     back = graphirl.load(tmp_path / "model").to_networkx().graph["note"]

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from graphirl import lmdp
-from graphirl.irl import Fit
+from graphirl.irl._result import Fit
 from graphirl.lmdp._behaviour import Start
 
 
