@@ -16,6 +16,7 @@ from graphirl.irl._laplace_model import Model, Point, Strengths
 from graphirl.irl._threads import in_parallel
 
 _MOST_STEPS = 2000
+_PLIANT = 10.0  # a prior this weak is no stiffer than the data
 
 
 class Curvature:
@@ -46,6 +47,12 @@ class Curvature:
         self._scale = 1 / (diagonal + model.ridge)[:, None]
         self._blind = blind, blind.T, 1 / along_blind[:, None]
 
+        # A coefficient can move with all that it explains and strain no prior. The preconditioner
+        # takes that direction to be as stiff as the prior, so a residual along it looks too small.
+        has_coefficients = model.size > model.blocks[1].stop
+        stiffest = max(strengths.cost, strengths.passive, _PLIANT)
+        self._caution = _PLIANT / stiffest if has_coefficients else 1.0
+
     def resist(self, changes: np.ndarray) -> np.ndarray:
         """W times changes of the logits."""
         forces = self._rows.spread(self._averager @ changes)
@@ -72,6 +79,7 @@ class Curvature:
 
     def solve(self, right: np.ndarray, tol: float, start: np.ndarray | None = None) -> np.ndarray:
         """H⁻¹ times `right`, until each preconditioned residual has shrunk by `tol`."""
+        tol *= self._caution
         solution = np.zeros_like(right) if start is None else start.copy()
         residual = right.copy() if start is None else right - self.times(start)
         goal = tol**2 * dots(right, self._precondition(right))

@@ -46,7 +46,7 @@ class StrengthSearch:
         forms = np.concatenate([self._form(curvature, *numbered) for numbered in enumerate(rights)])
         forms = forms.reshape(3, -1).mean(axis=1)
         most = len(for_costs), len(for_weights), dots(for_edges, resisted).mean() / tau
-        return np.maximum(most - forms * [kappa, beta, 1 / tau], 0.0)
+        return np.clip(most - forms * [kappa, beta, 1 / tau], 0.0, most)
 
     def _form(self, curvature: Curvature, number: int, right: np.ndarray) -> np.ndarray:
         """zᵀ H⁻¹ z for each column z, in a form where the solver's error enters only squared."""

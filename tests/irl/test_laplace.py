@@ -140,16 +140,15 @@ def test_differences_narrow_with_data_and_cover_the_truth():
     assert widths[1] < widths[0] / 4
 
 
-def planted_world(seed):
+def planted_world(seed, noise=0.1):
     rng, graph = np.random.default_rng(seed), nx.DiGraph(nx.grid_2d_graph(9, 9))
     for _, data in graph.nodes(data=True):
         shops = int(rng.poisson(3))
-        data.update(
-            shops=shops, cost={"a": -0.2 * shops + rng.normal(0, 0.1), "b": rng.normal(0, 0.1)}
-        )
+        own = rng.normal(0, noise, 2)
+        data.update(shops=shops, cost={"a": -0.2 * shops + own[0], "b": own[1]})
     for _, _, data in graph.edges(data=True):
         length, road = rng.uniform(50, 400), "main" if rng.random() < 0.3 else "side"
-        weight = -0.004 * length + 0.8 * (road == "main") + rng.normal(0, 0.2)
+        weight = -0.004 * length + 0.8 * (road == "main") + rng.normal(0, 2 * noise)
         data.update(length=str(length), road=road, passive=np.exp(weight))
     return lmdp.solve(graph)
 
@@ -166,6 +165,15 @@ def test_planted_coefficients_lie_within_their_intervals():
     assert table.index[-1] == ("passive", "road=main (vs side)", "")
     assert np.abs(scores).max() < 3
     assert 0.6 < np.std(scores) < 1.4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_features_that_explain_everything_leave_the_strengths_finite(seed):
+    log = lmdp.sample_moves(planted_world(seed, noise=0), 3, seed=seed)
+    fit = irl.fit(log, cost_features="shops", passive_features=["length", "road"])
+    assert max(fit.hyperparameters.values()) < 1e4
+    table = fit.coefficients
+    assert (abs(table.estimate - [-0.2, 0.0, -0.004, 0.8]) < 3 * table.standard_error).all()
 
 
 def test_a_saved_fit_keeps_its_uncertainty(tmp_path):
