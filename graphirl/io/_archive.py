@@ -45,7 +45,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : Transitions, Solution, Fit, HybridNetwork, intent.Model, Density or Conditional
+    model : Transitions, Solution, Fit, Mixture, HybridNetwork, intent.Model, Density or Conditional
     path : path
         Used as it is; the customary suffix is ``.graphirl``.
 
@@ -85,7 +85,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Transitions, Solution, Fit, HybridNetwork, intent.Model, Density or Conditional
+    Transitions, Solution, Fit, Mixture, HybridNetwork, intent.Model, Density or Conditional
 
     Raises
     ------
