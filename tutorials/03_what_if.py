@@ -129,7 +129,7 @@ figure.savefig(OUTPUT / "who.png")
 
 stranger = [HOME, (3, 2), (2, 2), (2, 3), (2, 4)]
 print(lmdp.group_posterior(fit, {"stranger": stranger}).round(2))
-print("Three moves on:", lmdp.predict(fit, stranger, steps=3).nlargest(3).round(2).to_dict())
+print("Three moves on:", lmdp.forecast(fit, stranger, steps=3).nlargest(3).round(2).to_dict())
 print("A worker's route:", lmdp.most_likely_route(fit, HOME, goals["workers"], group="workers"))
 
 # %% [markdown]

@@ -114,7 +114,7 @@ class Model:
         """Return the probability of each state after `steps` more moves. See `query`."""
         walk = _read_path(path, "the path")
         shares = self.query(walk, context, skip_unknown=skip_unknown)
-        return lmdp.predict(self.movement, walk[-1:], steps=steps, prior=shares)
+        return lmdp.forecast(self.movement, walk[-1:], steps=steps, prior=shares)
 
     def predict_proba(
         self,

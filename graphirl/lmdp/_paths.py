@@ -78,7 +78,7 @@ def group_posterior(
     return table
 
 
-def predict(
+def forecast(
     model: Solution, path: Path, *, steps: int = 1, prior: Prior = None, skip_unknown: bool = False
 ) -> pd.Series:
     """Return the probability that a walker is at each state after some more moves.
@@ -99,7 +99,7 @@ def predict(
     --------
     >>> from graphirl import lmdp
     >>> model = lmdp.solve(lmdp.grid_world(1, 5, goals={"west": (0, 0), "east": (0, 4)}))
-    >>> predict(model, [(0, 1), (0, 2)], steps=5).idxmax() == (0, 4)
+    >>> forecast(model, [(0, 1), (0, 2)], steps=5).idxmax() == (0, 4)
     True
     """
     check_whole("steps", steps, least=0)

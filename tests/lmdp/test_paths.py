@@ -48,7 +48,7 @@ def test_prediction_matches_enumeration_and_keeps_trips_that_end(path, steps):
     for future in product("abcde", repeat=steps):
         whole = [*path, *future]
         expected[whole[-1]] += sum(PRIOR[g] * chance(whole, g, resting) for g in "xy")
-    predicted = lmdp.predict(MODEL, list(path), steps=steps, prior=PRIOR)
+    predicted = lmdp.forecast(MODEL, list(path), steps=steps, prior=PRIOR)
     assert predicted.to_dict() == pytest.approx((expected / expected.sum()).to_dict())
 
 
@@ -78,7 +78,7 @@ def test_a_very_long_path_does_not_underflow():
     expected = np.array([100_000 * np.log(chance("aba", group)) for group in "xy"])
     assert lmdp.path_log_likelihood(MODEL, [path]).loc[0].tolist() == pytest.approx(expected)
     assert lmdp.group_posterior(MODEL, [path]).iloc[0, expected.argmax()] == 1
-    assert lmdp.predict(MODEL, path).sum() == pytest.approx(1)
+    assert lmdp.forecast(MODEL, path).sum() == pytest.approx(1)
 
 
 def test_trips_keep_their_names_and_fits_are_models():
@@ -120,7 +120,7 @@ def test_bad_paths_are_named(paths, message):
 @pytest.mark.parametrize("prior", [{"x": -1, "y": 2}, {"x": 0}, {"z": 1}, [1, 1], {"x": np.nan}])
 def test_bad_priors_are_refused(prior):
     with pytest.raises(ModelError, match=r"prior|unknown group"):
-        lmdp.predict(MODEL, ["a"], prior=prior)
+        lmdp.forecast(MODEL, ["a"], prior=prior)
 
 
 def test_a_route_needs_a_group():
