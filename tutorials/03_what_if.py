@@ -92,7 +92,7 @@ print(f"The 90% intervals cover {covered.mean(axis=None):.0%} of the true probab
 columns = range(9)
 eastward = [((2, column), (2, column + 1)) for column in columns]
 bottom, top, fitted, actual = (
-    [frame.loc[edge, "workers"] for edge in eastward]
+    [frame.at[edge, "workers"] for edge in eastward]
     for frame in (low, high, fit.policy, true_policy)
 )
 figure, ax = plt.subplots(figsize=(7, 4), layout="constrained")

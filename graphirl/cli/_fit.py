@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphirl.cli._options import add_gps, add_spelling, spelling
-from graphirl.cli._output import staged
-from graphirl.errors import DataError, FileError, ModelError, counted
+from graphirl.cli._output import results
+from graphirl.errors import DataError, ModelError, counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,14 +103,9 @@ def run(args: argparse.Namespace) -> int:
         raise ModelError(f"--level must lie between 0 and 1, such as 0.9, not {args.level:g}")
     if args.level is not None and args.method != "laplace":
         raise ModelError(f"--level needs --method laplace: {args.method} has no intervals")
-    _check_inputs_survive(args, FIT_FILES)
     is_gps = _gps.is_gps(args)
-    # A file of an earlier study goes with it, but a user's own visits.csv has to stay.
-    was_study = (args.out / "model.geojson").exists() and (args.out / "model.graphirl").exists()
-    owned = FIT_FILES + STUDY_FILES if is_gps or was_study else FIT_FILES
-    _check_inputs_survive(args, owned)
-
-    with staged(args.out, owned=owned) as draft:
+    inputs = filter(None, (args.log, args.graph, args.nodes, args.test))
+    with results(args.out, FIT_FILES + STUDY_FILES if is_gps else FIT_FILES, inputs) as draft:
         study = _gps.prepare(args) if is_gps else None
         train, test = (study.train, study.test) if study else _read_logs(args)
         if test is not None:  # find out before a long fit that the test log cannot be scored
@@ -131,13 +126,6 @@ def run(args: argparse.Namespace) -> int:
             write_intervals(fit, draft, level=args.level, seed=args.seed)
     print(f"{summary}\n\nResults are in {args.out}")
     return 0
-
-
-def _check_inputs_survive(args: argparse.Namespace, written: tuple[str, ...]) -> None:
-    results = {(args.out / name).resolve() for name in written}
-    for path in (args.log, args.graph, args.nodes, args.test):
-        if path and path.resolve() in results:
-            raise FileError(f"the results would overwrite {path}; choose another --out")
 
 
 def _comparison(fit: "irl.Fit", test: "Transitions", seed: int) -> "pd.DataFrame":

@@ -32,7 +32,7 @@ class Study:
 
 def is_gps(args: argparse.Namespace) -> bool:
     """Tell whether a flag, or else the table's header, says that it holds points."""
-    if any(getattr(args, name) is not None for name in GPS_DEFAULTS):
+    if args.lon or args.lat:
         return True
     layouts = [[args.source, args.target], [args.trip, args.time, args.state]]
     place = {"lon": None, "lat": None}
@@ -42,6 +42,13 @@ def is_gps(args: argparse.Namespace) -> bool:
     keys = set(map(name_key, header))
     has_place = all(keys & set(map(name_key, spellings({axis: None}))) for axis in place)
     is_log = any(keys >= set(map(name_key, layout)) for layout in layouts)
+    if flags := [name for name in GPS_DEFAULTS if getattr(args, name) is not None]:
+        if is_log and not has_place:
+            advice = "; a log's groups are named with --group" if "group_by" in flags else ""
+            raise DataError(
+                f"--{flags[0].replace('_', '-')} is for GPS points, and {args.log} is a log{advice}"
+            )
+        return True
     if is_log and has_place:
         warnings.warn(
             f"{args.log} is read as a log, though it has coordinates; "

@@ -9,6 +9,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache, partial
 from io import TextIOWrapper
 from typing import NoReturn
 
@@ -34,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parser(words[:1]).parse_args(words)
         with warnings.catch_warnings():
             warnings.simplefilter("default", GraphIRLWarning)
-            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            warn_once = cache(partial(_tell, "warning"))
+            warnings.showwarning = lambda message, *_, **__: warn_once(_reworded(str(message)))
             status = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -64,6 +66,13 @@ def _parser(chosen: list[str]) -> argparse.ArgumentParser:
             module.configure(command)
         command.set_defaults(run=module.run)
     return parser
+
+
+def _reworded(warning: str) -> str:
+    """matplotlib warns of each character that its fonts lack, in each picture."""
+    if warning.startswith("Glyph ") and "missing from" in warning:
+        return "no font has all the labels' characters; install one, such as Noto Sans CJK"
+    return warning
 
 
 def _tell(level: str, message: object) -> None:

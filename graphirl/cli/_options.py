@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-_DECIMAL_MARKS = {"point": ".", "comma": ","}
+_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 # The parser leaves these flags at None, so that giving any of them can mark a table as points.
 GPS_DEFAULTS: dict[str, Any] = {
@@ -22,7 +22,9 @@ GPS_DEFAULTS: dict[str, Any] = {
 def add_spelling(parser: argparse.ArgumentParser) -> None:
     """Add the flags that settle what a table leaves open."""
     flags = parser.add_argument_group("spelling, where a table leaves it open")
-    flags.add_argument("--decimal", choices=_DECIMAL_MARKS, help="the decimal mark in 1,234")
+    flags.add_argument(
+        "--decimal", choices=_DECIMAL_MARKS, metavar="MARK", help="in 1,234: point or comma"
+    )
     flags.add_argument("--date-order", choices=("dmy", "mdy"), help="the order in 01/02/2024")
     flags.add_argument("--encoding", default="utf-8", metavar="NAME", help="default: %(default)s")
 

@@ -14,6 +14,10 @@ from graphirl.transitions._checks import ISO_OFFSET, refuse_rows
 Zone = str | tzinfo | None
 
 _LATEST_SECONDS = 1e11  # the year 5138; larger numbers count milli-, micro- or nanoseconds
+_RUN_TOGETHER = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M"}  # by the number of digits
+_SPREADSHEET_DAYS = 32874, 73050  # 1990 to 2099
+_SHORTEST_STEP = 0.01  # no device reports this often, if the unit is a second
+_LAST_TIMESTAMP = 9e9  # seconds; the year 2255
 
 
 def read_times(column: pd.Series, tz: Zone) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
@@ -39,7 +43,9 @@ def local_times(column: pd.Series, tz: Zone) -> pd.Series:
     times, zone = _parsed(column), _zone(tz)
     refuse_rows(times.isna(), f"column {column.name!r} is empty")
     if times.dtype.kind != "M":
-        times = pd.to_datetime(times / _ticks_per_second(times), unit="s", utc=True)
+        seconds = times / _ticks_per_second(times)
+        refuse_rows(seconds.abs() > _LAST_TIMESTAMP, f"column {column.name!r} is no Unix time")
+        times = pd.to_datetime(seconds, unit="s", utc=True)
     if times.dt.tz is None:
         return times
     if zone is None and str(times.dt.tz) == "UTC":
@@ -62,7 +68,7 @@ def _parsed(column: pd.Series) -> pd.Series:
         refuse_rows(
             cells.notna() & ~np.isfinite(numbers), f"column {column.name!r} is not a number"
         )
-        return numbers
+        return _from_numbers(numbers)
     text = cells.astype("string").str.strip()
     has_offset = text.str.contains(ISO_OFFSET, na=False).astype(bool)
     if has_offset.any():
@@ -73,6 +79,24 @@ def _parsed(column: pd.Series) -> pd.Series:
         f"column {column.name!r} is no Unix time, timestamp or ISO 8601 text",
     )
     return times
+
+
+def _from_numbers(numbers: pd.Series) -> pd.Series:
+    """Tell Unix times from the other ways to write a time as one number."""
+    given = numbers.dropna()
+    for digits, spelling in _RUN_TOGETHER.items():
+        if len(given) and (given // 10 ** (digits - 4)).between(1990, 2099).all():
+            text = numbers.map("{:.0f}".format, na_action="ignore")
+            times = pd.to_datetime(text, format=spelling, errors="coerce")
+            if times.count() == len(given):
+                return times
+    steps = given.diff().abs()
+    if given.between(*_SPREADSHEET_DAYS).all() and steps[steps > 0].median() < _SHORTEST_STEP:
+        raise DataError(
+            f"column {numbers.name!r} holds a spreadsheet's day numbers, such as "
+            f"{given.iloc[0]:.4f}; format those cells as dates with times, and save them again"
+        )
+    return numbers
 
 
 def _ticks_per_second(numbers: pd.Series) -> float:

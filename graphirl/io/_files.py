@@ -45,6 +45,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise FileError(f"cannot write {path}: {cause(error)}") from error
 
 
+def write_text(text: str, path: PathLike) -> None:
+    """Write UTF-8 atomically, through gzip if the name ends in ".gz"."""
+    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
+    with replacing(path) as draft, opener(draft, "wt", encoding="utf-8") as stream:
+        stream.write(text)
+
+
 def cause(error: Exception) -> str:
     """Say what went wrong in one line, without an error number."""
     return getattr(error, "strerror", None) or str(error).partition("\n")[0] or repr(error)

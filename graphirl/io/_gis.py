@@ -12,7 +12,7 @@ import numpy as np
 
 from graphirl import lmdp
 from graphirl.errors import FileError, ModelError, offenders, plain
-from graphirl.io._files import PathLike, replacing
+from graphirl.io._files import PathLike, write_text
 from graphirl.irl._traffic import traffic
 from graphirl.lmdp._behaviour import Start
 from graphirl.lmdp._solution import check_solution
@@ -57,8 +57,7 @@ def write_geojson(
             line = shapely.get_coordinates(data.pop("geometry")).tolist()
         features.append(_feature("LineString", line, data | {"source": source, "target": target}))
     text = json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
-    with replacing(path) as draft:
-        draft.write_text(text + "\n", encoding="utf-8")
+    write_text(text + "\n", path)
 
 
 def write_graphml(
@@ -76,8 +75,7 @@ def write_graphml(
     text = "\n".join(nx.generate_graphml(graph))
     if found := _NOT_IN_XML.search(text):
         raise FileError(f"cannot write {path}: a label holds {found[0]!r}, which XML forbids")
-    with replacing(path) as draft:
-        draft.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', encoding="utf-8")
+    write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', path)
 
 
 def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> dict[str, Any]:

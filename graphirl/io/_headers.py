@@ -12,12 +12,12 @@ import pandas as pd
 from graphirl.errors import DataError, offenders
 from graphirl.io._cells import refuse
 from graphirl.io._files import PathLike, format_suffix, reading
+from graphirl.io._ids import NO_VALUE
 from graphirl.io._rows import _HEADER_WITHIN, _find_header, name_key, read_rows
 from graphirl.io._tables import convert, naming
 
 Roles = Mapping[str, str | None]  # from what a column is for to its name, or None for a usual one
 
-_NO_VALUE = ("nan", "na", "n/a", "#n/a", "null")
 # The names within a tier are equally good. A later tier counts only if no earlier one is there.
 _USUAL = {
     "trip": (
@@ -59,7 +59,7 @@ def read_roles(
         found = find_columns(rows.cells.columns, roles, optional)
         for name in (found[role] for role in gappy if role in found):
             cells = rows.cells[name].astype("string")
-            rows.cells[name] = cells.mask(cells.str.strip().str.casefold().isin(_NO_VALUE))
+            rows.cells[name] = cells.mask(cells.str.strip().str.casefold().isin(["na", *NO_VALUE]))
         wanted = {name: kinds.get(role, "text") for role, name in found.items()}
         table = convert(rows, wanted, (), "auto", "", decimal, date_order)
         for role, name in found.items():

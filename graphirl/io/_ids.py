@@ -1,13 +1,18 @@
 """Decide whether the ids that a file spells as text are integers."""
 
 import re
+import unicodedata
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral
 
 from graphirl.errors import GraphIRLWarning, offenders
 
+# What programs write in a cell that has no value. "NA" is left out, since it is also a real code.
+NO_VALUE = ("nan", "null", "n/a", "#n/a", "#div/0!", "#ref!", "#value!", "#name?", "#num!")
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
 def id_labels(ids: Iterable[str], known: Iterable[Hashable] | None = None) -> dict[str, Hashable]:
@@ -28,10 +33,27 @@ def id_labels(ids: Iterable[str], known: Iterable[Hashable] | None = None) -> di
         }
     if all(_INTEGER.fullmatch(text) for text in spellings):
         return {text: int(text) for text in spellings}
-    if twins := [text for text in spellings if text.endswith(".0") and text[:-2] in spellings]:
-        warnings.warn(
-            f"the ids {offenders(twins)} also occur without their '.0', and are kept apart",
-            GraphIRLWarning,
-            stacklevel=3,
-        )
+    _warn_of_slips(spellings)
     return {text: text for text in spellings}
+
+
+def _warn_of_slips(ids: Collection[str]) -> None:
+    """Name the ids that were probably not meant as labels of their own."""
+    complaints, first_spellings = [], dict[str, str]()
+    twins = [
+        (first, text)
+        for text in ids
+        if (first := first_spellings.setdefault(_looks(text), text)) != text
+    ]
+    if twins:
+        complaints.append(f"the ids {offenders(twins)} look alike, and are kept apart")
+    if lost := [text for text in ids if text.lower() in NO_VALUE or _ROUNDED.fullmatch(text)]:
+        complaints.append(
+            f"the ids {offenders(lost)} look like missing or rounded values, and are kept as labels"
+        )
+    for complaint in complaints:
+        warnings.warn(complaint, GraphIRLWarning, stacklevel=4)
+
+
+def _looks(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".0")

@@ -13,6 +13,7 @@ from graphirl.io._rows import name_key, opened
 from graphirl.io._staging import StagedLog
 from graphirl.io._tables import check_spelling, naming
 from graphirl.transitions import Transitions
+from graphirl.transitions._frames import warn_of_synonyms
 
 
 def read_log(
@@ -66,6 +67,9 @@ def read_log(
             )
         used = {role: name for role, name in names.items() if name}
         optional = [role for role in ("group", "count") if used.get(role) == role]
+        for role in optional:
+            if not _has_columns(header, {role: role}):
+                warn_of_synonyms([name for name in header if name not in used.values()], role)
         rows = StagedLog(file, used, optional, decimal, date_order)
         table = rows.count_moves() if has_moves else rows.count_visits()
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from graphirl.errors import DataError
 from graphirl.io._cells import refuse, to_numbers, to_times
+from graphirl.io._ids import NO_VALUE
 from graphirl.io._rows import Source
 from graphirl.io._tables import select
 from graphirl.transitions._checks import ROWS_SHOWN, BadRows
@@ -49,6 +50,9 @@ class StagedLog:
         self._values = {}
         for role in sorted(positions, key=positions.__getitem__):
             self._refuse(f'"{role}"', "IS NULL", names[role], "is empty")
+            if role == "trip" and self._types[positions[role]] in ("VARCHAR", "DOUBLE"):
+                # Such rows would join into one trip, with moves that nobody made.
+                self._refuse("lower(trip::VARCHAR)", f"IN {NO_VALUE}", names[role], "names no trip")
             if role in ("count", "time"):
                 self._values[role] = self._typed(role, names[role], self._types[positions[role]])
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from graphirl.errors import DataError, ModelError, offenders, plain
+from graphirl.errors import DataError, FileError, ModelError, offenders, plain
 from graphirl.io._cells import are_numbers, refuse, to_numbers, to_times
-from graphirl.io._files import PathLike, replacing
+from graphirl.io._files import PathLike, format_suffix, replacing
 from graphirl.io._rows import Rows, name_key, read_rows
 
 _KINDS = ("text", "number", "time", "auto")
@@ -191,7 +191,11 @@ def write_table(table: pd.DataFrame | pd.Series, path: PathLike) -> None:
     table : DataFrame or Series
         Its index becomes the first columns, unless it is the plain row count.
     path : path
+        A name that ends in ``.tsv`` gets tabs, and one that ends in ``.gz`` is gzipped.
     """
+    suffix = format_suffix(Path(path))
+    if suffix in (".parquet", ".pq", ".xlsx", ".xls", ".ods"):
+        raise FileError(f"cannot write {path}: tables are written as CSV or TSV")
     frame = pd.DataFrame(table)
     counts_rows = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
     frame = frame.set_axis([_inert(name) for name in frame.columns], axis="columns")
@@ -202,7 +206,7 @@ def write_table(table: pd.DataFrame | pd.Series, path: PathLike) -> None:
             cells = [_inert(cell) for cell in frame.iloc[:, position]]
             frame.isetitem(position, pd.array(cells, dtype=object))
     with replacing(path) as draft:
-        frame.to_csv(draft, index=False)
+        frame.to_csv(draft, index=False, sep="\t" if suffix == ".tsv" else ",")
 
 
 def _inert(label: Any) -> Any:

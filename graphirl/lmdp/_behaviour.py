@@ -118,7 +118,8 @@ def _read_policy(model: Solution, policy: pd.DataFrame | pd.Series) -> np.ndarra
     elif isinstance(policy, pd.DataFrame):
         if absent := [group for group in model.groups if group not in policy.columns]:
             raise ModelError(f"the policy has no column for group {offenders(absent)}")
-        moves = space.by_edge(policy[model.groups.tolist()], "the policy").T
+        columns = policy.iloc[:, locate(policy.columns, model.groups, "group")]
+        moves = space.by_edge(columns, "the policy").T
     else:
         raise ModelError(f"the policy must be a DataFrame or a Series, not {type(policy).__name__}")
     for row in moves:

@@ -3,18 +3,24 @@
 The table of moves has the columns group, source, target and count, then the kept columns.
 """
 
+import re
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
+from numbers import Number
 
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import DataError, offenders
+from graphirl.errors import DataError, GraphIRLWarning, offenders
 from graphirl.states import DEFAULT_GROUP
 from graphirl.transitions._checks import column, ranks_in_time, read_counts, refuse
 
 MOVE_COLUMNS = ["group", "source", "target", "count"]
-
+_SYNONYMS = {
+    "count": r"(n|num|no)?(counts?|trips|moves)|(trip|move)counts?|n|freq|frequency|flow|volume",
+    "group": r"groups|group(id|name)",
+}
 
 Paths = Iterable[Iterable[Hashable]]
 
@@ -48,8 +54,9 @@ def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
     for group, listed in by_group.items():
         if not isinstance(listed, Iterable):
             raise DataError(f"group {group!r} needs a list of paths, each a list; found {listed!r}")
-    numbered = enumerate((group, path) for group in by_group for path in by_group[group])
-    for trip, (group, path) in numbered:
+    listed_paths = [(group, path) for group in by_group for path in by_group[group]]
+    _warn_of_flat_paths([path for _, path in listed_paths])
+    for trip, (group, path) in enumerate(listed_paths):
         if isinstance(path, str) or not isinstance(path, Iterable):
             raise DataError(f"group {group!r} needs a list of paths, each a list; found {path!r}")
         rows += [(group, *move, 1.0, trip) for move in pairwise(path)]
@@ -61,6 +68,18 @@ def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:
     if broken.any():
         raise DataError(f"a state is missing in path {offenders(moves.trip[broken].unique())}")
     return moves.astype({"count": float, "trip": int})
+
+
+def _warn_of_flat_paths(paths: list[Iterable[Hashable]]) -> None:
+    """One path of states such as (0, 1) reads equally well as many paths of two states."""
+    sizes = {len(path) if isinstance(path, tuple) else 0 for path in paths}
+    if sizes in ({2}, {3}) and all(isinstance(state, Number) for state in chain(*paths)):
+        warnings.warn(
+            "each tuple of numbers is read as a path. If the tuples are the states of one path, "
+            "put that path in a list; if not, write the paths as lists",
+            GraphIRLWarning,
+            stacklevel=4,
+        )
 
 
 def kept_columns(frame: pd.DataFrame, keep: str | Sequence[str]) -> pd.DataFrame:
@@ -80,7 +99,23 @@ def is_given(frame: pd.DataFrame, name: str, default: str) -> bool:
                 f"the table has no column {default!r}, but one called {other!r}; "
                 f"pass {default}={other!r} to use it or {default}=None to leave it out"
             )
+    warn_of_synonyms(frame.columns, default)
     return False
+
+
+def warn_of_synonyms(header: Iterable[Hashable], role: str) -> None:
+    """For a table with no column `role`, name those that probably hold it."""
+    if found := [
+        name
+        for name in header
+        if re.fullmatch(_SYNONYMS[role], re.sub(r"[\W_]", "", str(name).lower()))
+    ]:
+        warnings.warn(
+            f"the column {offenders(found)} is not read as the {role}; name it with {role}= "
+            f"(--{role}), or pass {role}=None (--{role} '') if that is right",
+            GraphIRLWarning,
+            stacklevel=2,
+        )
 
 
 def _groups(frame: pd.DataFrame, name: str | None) -> pd.Series | str:

@@ -20,7 +20,7 @@ def measure(unevenness, per_state, seed):
         "unevenness": unevenness,
         "moves": per_state,
         **{
-            method: (truth.policy * np.log(truth.policy / fit.policy)).sum(axis=None) / 400
+            method: (truth.policy * np.log(truth.policy / fit.policy)).sum().sum() / 400
             for method, fit in fits.items()
         },
         "goals found": (fits["laplace"].costs.idxmin() == truth.costs.idxmin()).mean(),

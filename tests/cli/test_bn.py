@@ -40,7 +40,7 @@ def test_fit_and_query_agree_with_python(table, capsys):
     assert "numbers as categories" in capsys.readouterr().out
     net, loaded = bn.fit(table, structure="tan", target="kind"), graphirl.load("m/net")
     pd.testing.assert_frame_equal(loaded.summary(), net.summary())
-    marked = table.astype(object).fillna("?")
+    marked = table.astype(object).mask(table.isna(), "?")
     pd.testing.assert_series_equal(loaded.log_likelihood(marked), net.log_likelihood(table))
     for given, finding in {
         "net_mass=11.5": 11.5,

@@ -105,6 +105,7 @@ def test_unknown_test_moves_can_be_left_out(capsys):
         ),
         ("log.csv --out edges.csv", "cannot write to edges.csv"),
         ("log.csv --graph out/passive.csv", "would overwrite"),
+        ("log.csv --group-by rider", "is for GPS points"),
     ],
 )
 def test_bad_input_is_one_line_and_writes_nothing(capsys, words, message):
@@ -134,6 +135,16 @@ def test_a_warning_is_one_line_and_a_rerun_leaves_no_stale_result(capsys):
     assert Path("out/notes.txt").exists()
 
 
+def test_a_users_file_is_never_taken_for_a_result(capsys):
+    assert main(["fit", "log.csv", *QUICK]) == 0
+    Path("out/history.csv").write_text("mine")
+    for command in (["fit", "log.csv", *QUICK], ["demo", "--out", "."]):
+        before = contents()
+        assert main(command) == 1
+        assert "would overwrite" in capsys.readouterr().err
+        assert contents() == before
+
+
 def test_ctrl_c_leaves_earlier_results_alone(monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
@@ -153,6 +164,10 @@ def test_demo(capsys):
     assert fit.score(test) == pytest.approx(losses[fit.method])
     assert losses[fit.method] < losses["uniform"]
     assert Path("graphirl-demo/comparison.png").exists()
+
+    assert main(["fit", "graphirl-demo/train.csv", *QUICK, "--out", "graphirl-demo"]) == 0
+    assert Path("graphirl-demo/train.csv").exists()
+    assert not Path("graphirl-demo/comparison.png").exists()
 
 
 @pytest.mark.parametrize(("ok", "status"), [(True, 0), (False, 1)])

@@ -128,3 +128,20 @@ def test_given_zones_go_by_the_last_visit(corners):
     assert gps.destination_zone(visits, graph, {(1, 1): "port"}).tolist() == ["port", "port"]
     with pytest.raises(DataError, match=r"no zone for state \(1, 1\), where trip 1 ends"):
         gps.destination_zone(visits, graph, {(0, 0): "port"})
+
+
+@pytest.mark.parametrize("times", [[20240131083000, 20240201231500], [202401310830, 202402012315]])
+def test_times_whose_digits_run_together(times):
+    assert gps.weekday(starting_at(times)).tolist() == ["Wednesday", "Thursday"]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        ([45302.0002, 45302.0004, 45302.0006, 45303.5], "day numbers"),
+        ([3e10, 4e10], "no Unix time"),
+    ],
+)
+def test_numbers_that_are_not_unix_times(times, message):
+    with pytest.raises(DataError, match=message):
+        gps.day(starting_at(times), tz="UTC")

@@ -98,7 +98,7 @@ def test_a_real_u_turn_is_kept():
 def test_order_repeats_and_glitches_change_nothing(graph):
     clean = trip()
     glitch = clean[10:11].assign(time=clean.time[10] + 1, lat=46.0)
-    lone, blank = clean[:1].assign(trip=9), clean[:1].assign(lon=None)
+    lone, blank = clean[:1].assign(trip=9), clean[:1].assign(lon=np.nan)
     messy = pd.concat([clean, clean[3:5], glitch, lone, blank]).sample(frac=1, random_state=0)
     visits = gps.match(messy, graph)
     assert visits.state.tolist() == states(clean, graph)

@@ -79,3 +79,8 @@ def test_what_cannot_be_written_is_refused(streets, tmp_path):
     with pytest.raises(FileError, match="XML forbids"):
         io.write_graphml(lmdp.solve(nx.Graph([("a", "\x01")])), tmp_path / "map")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_gzipped_map_opens_again(tmp_path):
+    io.write_graphml(lmdp.solve(nx.cycle_graph(3)), tmp_path / "map.graphml.gz")
+    assert io.read_graph(tmp_path / "map.graphml.gz").number_of_edges() == 6

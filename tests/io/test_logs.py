@@ -1,14 +1,14 @@
 import networkx as nx
 import pytest
 
-from graphirl.errors import DataError
+from graphirl.errors import DataError, GraphIRLWarning
 from graphirl.io import read_log
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, graph=None, **options):
-        (tmp_path / "log.csv").write_text(text)
+        (tmp_path / "log.csv").write_text(text, encoding="utf-8")
         return read_log(tmp_path / "log.csv", graph, **options)
 
     return read
@@ -51,3 +51,32 @@ def test_a_row_of_totals_is_not_a_move(read):
     with pytest.raises(DataError, match="row 3 is the total"):
         read(text + "9")
     assert read(text + "2").n_moves == 11
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        ("Main St,Main\xa0St", "look alike"),
+        ("Café,Cafe\u0301", "look alike"),
+        ("north,NORTH", "look alike"),
+        ("2,2.0", "look alike"),
+        ("1,#DIV/0!", "missing or rounded"),
+        ("1,1.01E+12", "missing or rounded"),
+    ],
+)
+def test_doubtful_ids_are_kept_and_named(read, ids, message):
+    with pytest.warns(GraphIRLWarning, match=message):
+        assert moves(read(f"source,target\n{ids}\n")) == [["all", *ids.split(","), 1]]
+
+
+def test_visits_with_no_trip_are_not_joined_into_one(read):
+    with pytest.raises(DataError, match=r"row 3.*names no trip"):
+        read("trip,time,state\n1,1,10\n1,2,11\nNaN,3,12\nNaN,9,10\n")
+
+
+def test_a_count_under_another_name_is_pointed_out(read):
+    text = "source,target,Num Trips\na,b,900\n"
+    with pytest.warns(GraphIRLWarning, match="'Num Trips' is not read as the count"):
+        assert read(text).n_moves == 1
+    assert read(text, count="num_trips").n_moves == 900
+    assert read(text, count=None).n_moves == 1

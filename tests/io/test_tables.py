@@ -168,3 +168,11 @@ def test_written_labels_stay_text(tmp_path):
         first, second = zip(*csv.reader(stream), strict=True)
     assert first == ("state", "'=A1", "'@home", "'-x", "-4", "(0, 1)", 'a,"b"')
     assert second == ("'+group", *["-0.1"] * 6)
+
+
+def test_a_written_table_has_the_format_of_its_name(tmp_path):
+    table = pd.DataFrame(CLEAN)
+    write_table(table, tmp_path / "t.tsv.gz")
+    assert gzip.decompress((tmp_path / "t.tsv.gz").read_bytes()).startswith(b"stop\tlength")
+    with pytest.raises(FileError, match="CSV or TSV"):
+        write_table(table, tmp_path / "t.parquet")

@@ -14,7 +14,7 @@ from support.worlds import public_log, random_world, seeds
 
 
 def excess_loss(truth, fit):
-    return (truth.policy * np.log(truth.policy / fit.policy)).sum(axis=None) / truth.values.size
+    return (truth.policy * np.log(truth.policy / fit.policy)).sum().sum() / truth.values.size
 
 
 def dense_objective(graph, log, strengths):

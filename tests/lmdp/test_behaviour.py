@@ -88,3 +88,10 @@ def test_score_skips_unknown_moves_only_on_request():
 def test_several_starts_need_a_mapping(start):
     with pytest.raises(ModelError, match="start must be one state"):
         lmdp.expected_visits(lmdp.solve(lmdp.grid_world(2)), start)
+
+
+def test_groups_may_be_booleans():
+    graph = nx.DiGraph([(0, 1), (1, 0), (1, 1)])
+    nx.set_node_attributes(graph, {0: {True: 1, False: 0}, 1: {True: 0, False: 2}}, "cost")
+    solution = lmdp.solve(graph)
+    assert np.allclose(lmdp.evaluate(solution, solution.policy), solution.values)

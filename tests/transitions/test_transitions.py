@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from graphirl import Transitions
-from graphirl.errors import DataError, ModelError
+from graphirl.errors import DataError, GraphIRLWarning, ModelError
 
 
 def counts(log):
@@ -151,3 +151,17 @@ def test_a_bad_seed_is_refused(seed):
 def test_what_is_no_list_of_paths_is_refused(paths):
     with pytest.raises(DataError, match="needs a list of paths"):
         Transitions.from_paths(paths)
+
+
+def test_a_count_or_group_under_another_name_is_pointed_out():
+    with pytest.warns(GraphIRLWarning, match="'counts' is not read as the count"):
+        assert counts(Transitions.from_frame(moves(counts=5))) == EXPECTED
+    with pytest.warns(GraphIRLWarning, match="'group_id' is not read as the group"):
+        assert counts(Transitions.from_frame(moves(group_id=5))) == EXPECTED
+
+
+def test_one_path_of_grid_cells_is_not_silently_many_paths():
+    path = [(0, 0), (0, 1), (1, 1)]
+    with pytest.warns(GraphIRLWarning, match="put that path in a list"):
+        Transitions.from_paths({"walkers": path})
+    assert Transitions.from_paths({"walkers": [path]}).n_moves == 2
