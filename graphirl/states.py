@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self
+from unicodedata import normalize
 
 import networkx as nx
 import numpy as np
@@ -41,6 +42,11 @@ def table_index(labels: pd.Index) -> pd.Index:
     if len(shapes) == 1 and len(shape := shapes.pop()) > 1 and set(shape) <= {int, str}:
         return pd.MultiIndex.from_tuples(labels)
     return labels
+
+
+def appearance(text: str) -> str:
+    """Reduce a label so that those which differ only in case, spacing or Unicode form are equal."""
+    return " ".join(normalize("NFKC", text).casefold().split())
 
 
 def locate(known: pd.Index, labels: Iterable[Hashable], kind: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from graphirl._progress import progress_bar
 from graphirl.bn._cells import check_table
-from graphirl.bn._learn.columns import read_column
+from graphirl.bn._learn.columns import read_column, warn_of_totals
 from graphirl.bn._learn.parameters import learn_table
 from graphirl.bn._learn.structure import STRUCTURES, Rules, Search, limit_splits, numbered_arcs
 from graphirl.bn._learn.variables import Variable
@@ -125,6 +125,7 @@ def fit(
         )
         for name in frame.columns
     }
+    warn_of_totals(variables.values())
     rows = rng.permutation(len(frame))
     with progress_bar("learning", progress) as bar:
         if dag is None:

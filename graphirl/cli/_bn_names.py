@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable
 from graphirl.errors import DataError, offenders
 from graphirl.io._rows import name_key
 
+_LISTED = 20
+
 
 def matches(word: str, labels: Iterable[Hashable]) -> list[Hashable]:
     """The labels that print as this word or, failing that, differ in case or spacing alone."""
@@ -19,7 +21,8 @@ def named(word: str, labels: Iterable[Hashable], what: str) -> Hashable:
     listed = list(labels)
     found = matches(word, listed)
     if not found:
-        raise DataError(f"{word!r} is not a {what}; there are {offenders(listed)}")
+        shown = ", ".join(map(repr, listed)) if len(listed) <= _LISTED else offenders(listed)
+        raise DataError(f"{word!r} is not a {what}; there are {shown}")
     if len(found) > 1:
         raise DataError(f"{word!r} could be more than one {what}: {offenders(found)}")
     return found[0]

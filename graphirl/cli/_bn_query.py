@@ -118,7 +118,7 @@ def _describe(variable: Hashable, posterior: Density | pd.Series) -> str:
         figures |= {f"{level:.0%} quantile": posterior.ppf(level) for level in _LEVELS}
         # Four digits of the spread, so that a narrow posterior far from zero still shows.
         places = max(3 - int(np.floor(np.log10(posterior.std()))), 0)
-        rows = [(name, f"{figure:.{places}f}") for name, figure in figures.items()]
+        rows = [(name, f"{figure:z.{places}f}") for name, figure in figures.items()]
     else:
         rows = [(str(state), f"{chance:.4g}") for state, chance in posterior.items()]
     width = max(len(name) for name, _ in rows)

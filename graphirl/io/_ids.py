@@ -1,12 +1,12 @@
 """Decide whether the ids that a file spells as text are integers."""
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral
 
 from graphirl.errors import GraphIRLWarning, offenders
+from graphirl.states import appearance
 
 # What programs write in a cell that has no value. "NA" is left out, since it is also a real code.
 NO_VALUE = ("nan", "null", "n/a", "#n/a", "#div/0!", "#ref!", "#value!", "#name?", "#num!")
@@ -43,7 +43,7 @@ def _warn_of_slips(ids: Collection[str]) -> None:
     twins = [
         (first, text)
         for text in ids
-        if (first := first_spellings.setdefault(_looks(text), text)) != text
+        if (first := first_spellings.setdefault(appearance(text).removesuffix(".0"), text)) != text
     ]
     if twins:
         complaints.append(f"the ids {offenders(twins)} look alike, and are kept apart")
@@ -53,7 +53,3 @@ def _warn_of_slips(ids: Collection[str]) -> None:
         )
     for complaint in complaints:
         warnings.warn(complaint, GraphIRLWarning, stacklevel=4)
-
-
-def _looks(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".0")

@@ -20,6 +20,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, FileError
 from graphirl.io._files import cause, format_suffix, reading
+from graphirl.states import appearance
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -68,7 +69,7 @@ class Source(NamedTuple):
 
 def name_key(name: str) -> str:
     """Reduce a column name so that "Trip ID", "trip_id" and "tripid" are the same."""
-    return re.sub(r"[\s_\ufeff]+", "", name).casefold()
+    return re.sub(r"[ _\ufeff]", "", appearance(name))
 
 
 def read_rows(path: Path, wanted: Collection[str], encoding: str) -> Rows:

@@ -273,3 +273,28 @@ def test_raw_penguins_need_no_cleaning(public_data):
 def test_categories_that_differ_only_in_case_are_named():
     with pytest.warns(GraphIRLWarning, match="'MALE', 'male'"):
         bn.fit(pd.DataFrame({"sex": ["male", "MALE", "female"] * 5}))
+
+
+@pytest.mark.parametrize("law", [stats.geom(0.3), stats.nbinom(1, 0.25), stats.randint(0, 24)])
+def test_whole_numbers_keep_their_shares_at_a_sharp_edge(law):
+    draws = law.rvs(3000, random_state=0)
+    density = bn.fit(pd.DataFrame({"n": draws})).query("n")
+    ends = np.array([draws.min(), draws.max()])
+    assert density.cdf(ends + 0.5) - density.cdf(ends - 0.5) == pytest.approx(
+        law.pmf(ends), abs=0.02
+    )
+    assert density.mean() == pytest.approx(draws.mean(), rel=0.01)
+    assert density.pdf(np.arange(ends[0] - 5, ends[1] + 5)).sum() == pytest.approx(1, abs=0.01)
+    assert density.pdf(ends[0] - 1) > 0
+
+
+def test_a_global_basis_says_that_it_blurs_a_spike():
+    losses = np.append(np.zeros(200), np.random.default_rng(0).gamma(2, size=100))
+    with pytest.warns(GraphIRLWarning, match="spike at 0"):
+        bn.fit(pd.DataFrame({"loss": losses}), basis="mop")
+
+
+def test_a_row_of_totals_is_named():
+    losses = np.random.default_rng(0).gamma(2, size=50).round(2)
+    with pytest.warns(GraphIRLWarning, match="total of the others in 'loss'"):
+        bn.fit(pd.DataFrame({"loss": [*losses, losses.sum()]}))

@@ -1,9 +1,8 @@
 """Decide how each column of a table is read."""
 
 import warnings
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from graphirl.bn._cells import describe_cells, is_missing, real_numbers, state_n
 from graphirl.bn._learn.variables import Categorical, Real, Variable
 from graphirl.errors import DataError, GraphIRLWarning, LimitError, offenders
 from graphirl.motbf._basis import Domain
-from graphirl.states import label_index
+from graphirl.states import appearance, label_index
 
 _MOST_CODES = 10  # distinct whole numbers that are still taken for categories
 _MOST_STATES, _MOST_NAMED_STATES = 500, 5000
@@ -72,7 +71,33 @@ def read_column(
         )
     if domain is not None and (outside := (numbers < domain[0]) | (numbers > domain[1])).any():
         raise DataError(f"{describe_cells(column, outside)}, outside its domain {domain}")
-    return Real(column.name, numbers, weights, domain, is_spline)
+    real = Real(column.name, numbers, weights, domain, is_spline)
+    if len(real.spikes) and not is_spline:
+        warnings.warn(
+            f"column {column.name!r} has a spike at {offenders(real.spikes)}, which only "
+            'basis="spline" can follow; its mean and quantiles may be far off',
+            GraphIRLWarning,
+            stacklevel=4,
+        )
+    return real
+
+
+def warn_of_totals(variables: Iterable[Variable]) -> None:
+    """A spreadsheet's row of totals would pass for one huge observation."""
+    if summed := [
+        variable.name
+        for variable in variables
+        if isinstance(variable, Real)
+        and (last := abs(variable.cells[-1]))
+        > 3 * np.nanmax(np.abs(variable.cells[:-1]), initial=0)
+        and np.isclose(last, abs(np.nansum(variable.cells[:-1])), rtol=1e-4, atol=0)
+    ]:
+        warnings.warn(
+            f"the last row is the total of the others in {offenders(summed)}; it is learned from, "
+            "but is probably better dropped",
+            GraphIRLWarning,
+            stacklevel=3,
+        )
 
 
 def _categorical(
@@ -88,9 +113,11 @@ def _categorical(
         raise DataError(f"column {column.name!r} has cells that are not single values") from error
     is_id = len(labels) > max(present.sum() / 2, 20) and not is_named
     if is_id or len(labels) > (_MOST_NAMED_STATES if is_named else _MOST_STATES):
+        example = labels[int(pd.to_numeric(pd.Series(labels), errors="coerce").isna().argmax())]
         raise LimitError(
             f"column {column.name!r} has {len(labels):,} different values in {present.sum():,} "
-            "rows, like an ID or free text. Drop it or group its values; up to "
+            f"rows, such as {example!r:.40}, like an ID or free text. Drop it or group its values; "
+            "up to "
             f"{_MOST_NAMED_STATES:,} are accepted if it is named in discrete="
         )
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -113,9 +140,7 @@ def _categorical(
 
 def _warn_of_twins(name: Hashable, labels: list[Hashable]) -> None:
     texts = pd.Series([label for label in labels if isinstance(label, str)], dtype=object)
-    is_twin = texts.map(lambda text: normalize("NFC", text).strip().casefold()).duplicated(
-        keep=False
-    )
+    is_twin = texts.map(appearance).duplicated(keep=False)
     if is_twin.any():
         warnings.warn(
             f"column {name!r} has categories that differ only in case or spacing, and are kept "

@@ -109,7 +109,7 @@ class Family:
 
     def _terms(self, variables: Sequence[Variable], frames: Sequence[Any]) -> sparse.csr_array:
         """Each row's value of each product of the frames' functions; B-splines integrate to one."""
-        cells = [variable.cells[self.rows] for variable in variables]
+        cells = [(v.outcomes if v is self.child else v.cells)[self.rows] for v in variables]
         observed = [
             x if isinstance(f, Basis) else x.astype(np.intp)
             for x, f in zip(cells, frames, strict=True)

@@ -18,6 +18,8 @@ HEAD_CELLS = (1, 2, 3, 4, 6, 9, 13, 18, 26, 36, 50)
 PARENT_CELLS = (1, 2, 4, 8, 16, 32)  # nested, so that a variable's children share split points
 _TAIL_STRETCH = 1.5  # split points lie at the quantiles of a Gaussian this much wider
 _SPIKE_SHARE, _SPIKE_HEIGHT, _SPIKE_ROWS = 0.05, 6, 20
+_EDGE_ROWS = 3  # an extreme value that recurs is where the column stops
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly, however few are taken
 
 
 class Variable:
@@ -29,6 +31,11 @@ class Variable:
         self.name, self.cells, self.weights = name, cells, weights
         self.present = ~np.isnan(cells)
         self.finest = len(PARENT_CELLS) - 1  # the highest level at which it may act on a child
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """The cells that its own table is fitted to."""
+        return self.cells
 
     def head(self, level: int) -> Any:
         """The basis or the states that describe it."""
@@ -67,7 +74,9 @@ class Categorical(Variable):
 class Real(Variable):
     """A real column. A value far more frequent than its neighbours is a *spike*.
 
-    A spike gets a narrow box of its own, as wide as the column's last decimal place.
+    A spike gets a narrow box of its own, as wide as the column's last decimal place. An *edge*
+    is a least or greatest value that recurs, as zero does among counts; the density may jump at a
+    wall just beyond it.
     """
 
     def __init__(
@@ -96,10 +105,15 @@ class Real(Variable):
             [np.roll(np.pad(self._masses, 2), shift)[2:-2] for shift in (-2, -1, 1, 2)], axis=0
         )
         tallest = np.maximum(np.append(self._masses[1:], 0), np.append(0, self._masses[:-1]))
-        is_spike = (self._masses > _SPIKE_SHARE) & (rows >= _SPIKE_ROWS) & is_spline
+        is_spike = (self._masses > _SPIKE_SHARE) & (rows >= _SPIKE_ROWS)
         is_spike &= (self._masses > _SPIKE_HEIGHT * beside) & (self._masses > 3 * tallest)
         self.spikes = self._distinct[is_spike]
         self._smooth = np.where(is_spike, 1e-9, self._masses)
+        self._edges = [
+            self._edge(end, neighbour)
+            for end, neighbour in ((0, 1), (-1, -2))
+            if len(rows) > 1 and rows[end] >= _EDGE_ROWS and not is_spike[end]
+        ]
         self.reading = "real"
         if len(self._distinct) < self.present.sum() / 2:
             self.reading += ", with ties"
@@ -118,6 +132,9 @@ class Real(Variable):
                 min(inner[-1] + gaps[-1] / 2, (2 * inner[-1] + high) / 3),
             ]
             knots, walls = self._around_spikes(np.append(inner, outer), self.step / 2)
+            for edge, wall in self._edges:
+                knots = knots[np.sign(wall - edge) * (edge - knots) > self._typical_gap / 2]
+                walls = np.append(walls, wall)
             inside = np.concatenate([knots, np.repeat(walls, 4)])
             inside = inside[(inside > low + 1e-3 * self.step) & (inside < high - 1e-3 * self.step)]
             self._made[level] = Spline([low, *np.sort(inside), high])
@@ -134,6 +151,15 @@ class Real(Variable):
             splits = np.unique(splits) if np.ptp(splits) else np.array(self.domain)
             self._made[level, through] = (Hats if through == "hats" else Cells)(splits)
         return self._made[level, through]
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        """Ties at an edge are spread over their rounding, or the fit would peak beside the wall."""
+        cells = self.cells.copy()
+        for edge, wall in self._edges:
+            tied = np.flatnonzero(self.cells == edge)
+            cells[tied] += (wall - edge) * (2 * ((0.5 + _GOLDEN * np.arange(len(tied))) % 1) - 1)
+        return cells.clip(*self.domain)
 
     def coefficients(self, head: Spline, weights: np.ndarray) -> np.ndarray:
         """Turn weights on a head's B-splines into coefficients that are level across each box."""
@@ -180,6 +206,12 @@ class Real(Variable):
         return float(
             np.quantile(np.diff(self._distinct), 0.5, weights=pairs, method="inverted_cdf")
         )
+
+    def _edge(self, end: int, neighbour: int) -> tuple[float, float]:
+        """An extreme value, and the wall half a step beyond it."""
+        gap = self._distinct[end] - self._distinct[neighbour]
+        reach = np.clip(gap, -self._typical_gap, self._typical_gap) / 2
+        return self._distinct[end], self._distinct[end] + reach
 
     def _around_spikes(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
         """The distinct points that are clear of every spike's box, and the boxes' walls."""
