@@ -17,6 +17,8 @@ from graphirl.motbf._heads import find_domain
 from graphirl.motbf._quadrature import refinement
 from graphirl.motbf._tabulate import Request, Tabulated, tabulate_continuous, tabulate_discrete
 
+_ROWS_AT_GIVEN_SPLITS = 2000
+
 
 class Compiler:
     """Holds what is known of the network so far."""
@@ -66,13 +68,16 @@ class Compiler:
     def _find_domain(self, node: Node) -> Domain:
         rows = self._pilot.varied(node)
         low, high = find_domain(node.family.at(rows), node.domain, node.basis, self._tol)
-        parent, *others = node.family.continuous
-        if others or node.domain or node.basis != "spline":
+        if node.domain or node.basis != "spline":
             return low, high
-        # Follow a lone parent to its ends, so that a noisy reading has room for all it may read.
-        ends = np.array(self._domains[parent]) @ [[1 - 1e-9, 1e-9], [1e-9, 1 - 1e-9]]
-        at_ends = {**take(rows, slice(200)), parent: np.tile(ends, 100)}
-        medians = node.family.at(at_ends).quantiles(np.array([0.5]))
+        parent, *others = node.family.continuous
+        if others:  # an intervention pulls apart parents that otherwise move together
+            rng = np.random.default_rng(0)
+            extremes = {name: rng.permutation(values) for name, values in rows.items()}
+        else:  # a noisy reading needs room for all that it may read
+            ends = np.array(self._domains[parent]) @ [[1 - 1e-9, 1e-9], [1e-9, 1 - 1e-9]]
+            extremes = {**take(rows, slice(200)), parent: np.tile(ends, 100)}
+        medians = node.family.at(extremes).quantiles(np.array([0.5]))
         reach = 2 * (high - low)
         return float(np.clip(medians.min(), low - reach, low)), float(
             np.clip(medians.max(), high, high + reach)
@@ -108,6 +113,17 @@ class Compiler:
         cells = {parent: self._frames[parent].size - 1 for parent in node.family.continuous}
         _budget.check_table_fits(node, cells, self._memory_limit)
 
+    def _rows_to_cover(self, node: Node) -> Rows:
+        """The parents' values that a head has to suit: the likely, and those the user split at."""
+        rows, rng = self._pilot.varied(node), np.random.default_rng(0)
+        extra = dict(take(rows, slice(_ROWS_AT_GIVEN_SPLITS)))
+        chosen = [p for p in node.family.continuous if self._nodes[p].splits is not None]
+        for parent in chosen:
+            splits = self._frames[parent].breaks
+            places = rng.uniform(0, len(splits) - 1, _ROWS_AT_GIVEN_SPLITS)
+            extra[parent] = np.interp(places, np.arange(len(splits)), splits)
+        return {p: np.append(rows[p], extra[p]) for p in rows} if chosen else rows
+
     def _tabulate(self, node: Node) -> Tabulated:
         if node.table is not None:
             return Tabulated(node.table, 0.0)
@@ -117,7 +133,7 @@ class Compiler:
             given = {p: self._frames[p] if s is None else s for p, s in parents.items()}
             rows: tuple[Rows, Rows] = {}, {}
             if node.needs_splits:
-                rows = self._pilot.typical(node), self._pilot.varied(node)
+                rows = self._pilot.typical(node), self._rows_to_cover(node)
             request = Request(node.family, given, *rows)
             if node.states is not None:
                 self._made[node.recipe] = tabulate_discrete(request, node.states)

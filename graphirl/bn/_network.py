@@ -16,7 +16,8 @@ from graphirl.bn._batch import Batch, filled, quantiles
 from graphirl.bn._compile import Compiler
 from graphirl.bn._distributions import Continuous, Discrete, check_through
 from graphirl.bn._engine import Engine, Plan
-from graphirl.bn._evidence import Findings, read_evidence
+from graphirl.bn._evidence import Evidence, Findings, read_evidence
+from graphirl.bn._interventions import warn_of_coarse_splits
 from graphirl.bn._nodes import read_nodes
 from graphirl.bn._orders import Order, check_order
 from graphirl.errors import DataError, GraphIRLWarning, ModelError, check_whole, counted, offenders
@@ -148,7 +149,7 @@ class HybridNetwork:
         motbf.Density for a continuous variable, and a Series of probabilities for discrete ones.
         For a list with a continuous variable, a JointPosterior.
         """
-        found = read_evidence(self._engine.tables, evidence, do)
+        found = self._read(evidence, do)
         targets = self._targets(variable)
         if not targets or targets[0] is not variable:
             return _joint.joint(self._engine, found, targets)
@@ -157,7 +158,7 @@ class HybridNetwork:
     def marginals(self, evidence: Findings = None, *, do: Findings = None) -> dict[Hashable, Any]:
         """Return the posterior of every variable that is not fixed, in one propagation."""
         tables = self._engine.tables
-        found = read_evidence(tables, evidence, do)
+        found = self._read(evidence, do)
         outcome = self._engine.run(self._engine.propagation(found), found)
         if not outcome.result[0] > 0:
             raise found.impossible()
@@ -168,12 +169,12 @@ class HybridNetwork:
 
     def log_evidence(self, evidence: Findings = None, *, do: Findings = None) -> float:
         """Return the log of the probability, or density, of the evidence; −inf if impossible."""
-        return float(self._engine.log_evidence(read_evidence(self._engine.tables, evidence, do))[0])
+        return float(self._engine.log_evidence(self._read(evidence, do))[0])
 
     def plan(self, variable: Any = None, evidence: Findings = None, *, do: Findings = None) -> Plan:
         """Say what `query` would do and cost, or with no variable what `marginals` would."""
         engine = self._engine
-        found = read_evidence(engine.tables, evidence, do)
+        found = self._read(evidence, do)
         if variable is None:
             return engine.describe(engine.propagation(found))
         targets = [target for target in self._targets(variable) if target not in found.points]
@@ -188,9 +189,7 @@ class HybridNetwork:
     ) -> pd.DataFrame:
         """Draw independent rows from the network, or exactly from its posterior."""
         tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
-        values = _sampling.draw(
-            self._engine, read_evidence(tables, evidence, do), check_whole("n", n), rng
-        )
+        values = _sampling.draw(self._engine, self._read(evidence, do), check_whole("n", n), rng)
         return _sampling.decoded(tables, {variable: values[variable] for variable in self._graph})
 
     def likelihood_weighting(
@@ -201,7 +200,7 @@ class HybridNetwork:
         Every draw agrees with the evidence, and is weighted by the chance of that evidence.
         """
         tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
-        found = read_evidence(tables, evidence, do)
+        found = self._read(evidence, do)
         return _weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
 
     def log_likelihood(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.Series:
@@ -270,6 +269,11 @@ class HybridNetwork:
     def to_networkx(self) -> nx.DiGraph:
         """Return the graph, with each distribution as the table that inference uses."""
         return self._graph.copy()
+
+    def _read(self, evidence: Findings, do: Findings) -> Evidence:
+        found = read_evidence(self._engine.tables, evidence, do)
+        warn_of_coarse_splits(self._engine.tables, self._errors, found)
+        return found
 
     def _targets(self, variable: Any) -> list[Hashable]:
         if isinstance(variable, set | Mapping):

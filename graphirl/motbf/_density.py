@@ -21,7 +21,7 @@ _ROUNDING = 1e-9  # of the peak: how far below zero a density may dip and still 
 class Density:
     """The density Σ a_s ψ_s(x), scaled to integrate to one.
 
-    It has the methods of a frozen `scipy.stats` distribution. Queries return one, and so do
+    Its methods are named as a frozen `scipy.stats` distribution's. Queries return one, and so do
     `motbf.approximate` and `motbf.from_coefficients`.
 
     Parameters
@@ -88,6 +88,16 @@ class Density:
     def sf(self, x: ArrayLike) -> Any:
         """Return the probability of more than x."""
         return _pointwise(self._pieces.sf, x)
+
+    def logcdf(self, x: ArrayLike) -> Any:
+        """Return the log of `cdf`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.cdf(x))
+
+    def logsf(self, x: ArrayLike) -> Any:
+        """Return the log of `sf`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.sf(x))
 
     def ppf(self, q: ArrayLike) -> Any:
         """Return the quantile at a level from 0 to 1."""

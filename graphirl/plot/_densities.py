@@ -14,9 +14,15 @@ from matplotlib.ticker import FixedLocator, NullLocator
 from graphirl.bn import HybridNetwork
 from graphirl.bn._batch import Batch
 from graphirl.errors import DataError, LimitError, counted, offenders
-from graphirl.motbf import Basis, Spline
+from graphirl.motbf import Basis
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten
-from graphirl.plot._panels import MOST_LABELS, MOST_PANELS, chosen_variables, titled_panels
+from graphirl.plot._panels import (
+    MOST_LABELS,
+    MOST_PANELS,
+    chosen_variables,
+    titled_panels,
+    walled_cells,
+)
 
 _COLOURS = (ACCENT, "#d9730d", "#2a9270", "#b5407f", "#7559b8", "#8a6d3b", "#2aa7c9", INK)
 _SHADE = 0.28  # the opacity of the data
@@ -176,14 +182,11 @@ def _state_spikes(
 def _spike_boxes(basis: Basis, cells: np.ndarray) -> list[tuple[float, float]]:
     """Narrow ranges around the values that would dwarf the rest of a histogram."""
     values, counts = np.unique(cells, return_counts=True)
-    boxes = []
-    if isinstance(basis, Spline):  # a learned spike lies between two knots at which it jumps
-        knots, repeats = np.unique(basis.knots, return_counts=True)
-        is_wall = (repeats > basis.degree) & (knots > knots[0]) & (knots < knots[-1])
-        for first in np.flatnonzero(is_wall[:-1] & is_wall[1:]):
-            low, high = knots[first : first + 2]
-            if np.count_nonzero((values >= low) & (values <= high)) == 1:
-                boxes.append((low, high))
+    boxes = [
+        (low, high)
+        for low, high in walled_cells(basis)
+        if np.count_nonzero((values >= low) & (values <= high)) == 1
+    ]
     if not boxes and len(values) > 10 and counts.max() > len(cells) / 2:
         mode, reach = values[counts.argmax()], np.diff(values).min() / 2
         boxes.append((mode - reach, mode + reach))

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
 from graphirl.bn import HybridNetwork
 from graphirl.errors import LimitError, ModelError
+from graphirl.motbf import Basis, Spline
 from graphirl.plot._figure import INK, literal, shorten
 
 MOST_PANELS = 24
@@ -47,3 +49,12 @@ def _grid(count: int) -> list[Axes]:
     columns = math.ceil(count / rows)
     figure = plt.figure(figsize=(max(3.4 * columns, 5.4), 2.2 * rows + 0.9), layout="constrained")
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def walled_cells(basis: Basis) -> list[tuple[float, float]]:
+    """The cells at both of whose ends a spline may jump; a learned spike lies in one."""
+    if not isinstance(basis, Spline):
+        return []
+    knots, repeats = np.unique(basis.knots, return_counts=True)
+    is_wall = (repeats > basis.degree) & (knots > knots[0]) & (knots < knots[-1])
+    return [(knots[n], knots[n + 1]) for n in np.flatnonzero(is_wall[:-1] & is_wall[1:])]

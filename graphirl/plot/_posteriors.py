@@ -16,9 +16,16 @@ from graphirl.errors import DataError
 from graphirl.motbf import Density
 from graphirl.plot._figure import ACCENT, FAINT, MUTED, figure_of, literal, shorten
 from graphirl.plot._network import describe
-from graphirl.plot._panels import MOST_LABELS, MOST_PANELS, chosen_variables, titled_panels
+from graphirl.plot._panels import (
+    MOST_LABELS,
+    MOST_PANELS,
+    chosen_variables,
+    titled_panels,
+    walled_cells,
+)
 
 _TAIL = 0.002
+_THIN = 0.01  # of the axis: a spike this narrow would flatten all else
 
 
 def posteriors(
@@ -31,7 +38,8 @@ def posteriors(
 ) -> Figure:
     """Draw each variable's posterior over its prior, in at most 24 panels.
 
-    Densities are drawn from their 0.2% to their 99.8% quantile.
+    Densities are drawn from their 0.2% to their 99.8% quantile. A learned spike is stated as
+    its probability, and the rest is drawn without it.
 
     Parameters
     ----------
@@ -67,8 +75,11 @@ def posteriors(
 
     axes = titled_panels(shown, ax)
     for panel, variable in zip(axes, shown, strict=True):
-        draw = _draw_densities if isinstance(before[variable], Density) else _draw_bars
-        draw(panel, before[variable], after[variable] if given else None)
+        prior, posterior = before[variable], after[variable] if given else None
+        if isinstance(prior, Density):
+            _draw_densities(panel, prior, posterior, walled_cells(net.conditional(variable).head))
+        else:
+            _draw_bars(panel, prior, posterior)
     figure = figure_of(axes[0])
     if ax is not None:
         ax.legend(frameon=False)
@@ -104,8 +115,19 @@ def _distance(prior: Any, posterior: Any) -> float:
     return float(np.abs(np.diff(prior.cdf(x) - posterior.cdf(x), prepend=0, append=0)).sum() / 2)
 
 
-def _draw_densities(ax: Axes, prior: Density, posterior: Density | None) -> None:
-    x = _points(prior) if posterior is None else _points(prior, posterior)
+def _draw_densities(
+    ax: Axes, prior: Density, posterior: Density | None, boxes: list[tuple[float, float]]
+) -> None:
+    densities = [prior] if posterior is None else [prior, posterior]
+    x = _points(*densities)
+    spikes = [(low, high) for low, high in boxes if high - low < _THIN * np.ptp(x)]
+    for line, (low, high) in enumerate(spikes):
+        x = x[(x < low) | (x > high)]
+        chances = " → ".join(f"{each.cdf(high) - each.cdf(low):.1%}" for each in densities)
+        text = f"at {(low + high) / 2:g}: {chances}"
+        ax.text(
+            1, 0.93 - 0.09 * line, text, color=MUTED, ha="right", size=8, transform=ax.transAxes
+        )
     ax.fill_between(x, prior.pdf(x), facecolor=FAINT, edgecolor=MUTED, lw=0.5, label="prior")
     if posterior is not None:
         ax.plot(x, posterior.pdf(x), color=ACCENT, linewidth=1.8, label="posterior")

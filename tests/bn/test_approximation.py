@@ -1,5 +1,6 @@
 """The tables are close to what the modeller wrote."""
 
+import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
@@ -146,3 +147,47 @@ def test_a_reading_has_room_for_all_that_it_may_read():
     )
     net = bn.HybridNetwork(graph)
     assert net.query("y").support()[1] >= net.query("x").support()[1] - 1e-6
+
+
+@pytest.mark.parametrize(
+    ("parents", "fails", "exact"),
+    [
+        ("ab", lambda p: p["a"] > p["b"], 0.5),
+        ("ab", lambda p: p["a"] > p["b"] + 6, stats.norm.sf(6 / 2**0.5)),
+        ("ab", lambda p: (p["a"] > 1) & (p["b"] > 2), stats.norm.sf(1) * stats.norm.sf(2)),
+        ("ab", lambda p: p["a"] ** 2 + p["b"] ** 2 > 16, np.exp(-8)),
+        ("abc", lambda p: p["a"] + p["b"] + p["c"] > 5, stats.norm.sf(5 / 3**0.5)),
+        ("a", lambda p: stats.norm.cdf(2 * p["a"] - 8), stats.norm.sf(8 / 5**0.5)),
+        ("a", lambda p: abs(p["a"] - 3.005) < 0.005, stats.norm.sf(3) - stats.norm.sf(3.01)),
+    ],
+)
+def test_the_chance_of_a_rare_failure_is_relatively_accurate(parents, fails, exact):
+    graph = nx.DiGraph((parent, "fails") for parent in parents)
+    nx.set_node_attributes(graph, bn.Continuous(stats.norm()), "distribution")
+    graph.nodes["fails"]["distribution"] = bn.Discrete(
+        [False, True], lambda p: [1 - 1.0 * fails(p), fails(p)]
+    )
+    assert bn.HybridNetwork(graph).query("fails").iloc[1] == pytest.approx(exact, rel=0.02)
+
+
+def test_an_intervention_may_pull_apart_parents_that_move_together():
+    graph = nx.DiGraph(["xz", "xy", "zy"])
+    graph.nodes["x"]["distribution"] = bn.Continuous(stats.norm())
+    graph.nodes["z"]["distribution"] = bn.Continuous(lambda p: stats.norm(p["x"], 0.2))
+    graph.nodes["y"]["distribution"] = bn.Continuous(lambda p: stats.norm(p["z"] - p["x"], 0.3))
+    found = bn.HybridNetwork(graph).query("y", do={"z": 3})
+    assert [found.mean(), found.std()] == pytest.approx([3, np.hypot(1, 0.3)], abs=0.03)
+
+
+def test_an_intervention_between_distant_modes_warns_until_splits_are_given():
+    def network(splits):
+        modes = stats.Mixture([stats.Normal(mu=0), stats.Normal(mu=100)])
+        graph = nx.DiGraph(["xy"])
+        graph.nodes["x"]["distribution"] = bn.Continuous(modes, splits=splits)
+        graph.nodes["y"]["distribution"] = bn.Continuous(lambda p: stats.norm(p["x"]))
+        return bn.HybridNetwork(graph)
+
+    with pytest.warns(GraphIRLWarning, match="'x' is seldom near 50.*splits="):
+        network(None).query("y", do={"x": 50})
+    found = network(np.arange(-5, 105, 0.5)).query("y", do={"x": 50})
+    assert found.std() == pytest.approx(1, abs=0.1)

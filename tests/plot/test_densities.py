@@ -45,6 +45,13 @@ def test_a_spike_is_stated_and_the_rest_is_drawn(learned):
     assert np.median(ax.lines[0].get_ydata()) == pytest.approx(0.1 / 800, rel=0.2)
 
 
+def test_a_posterior_states_a_spike_too(learned):
+    ax = plt.subplot()
+    plot.posteriors(learned[0], {"gain": bn.Interval(high=500)}, ["gain"], ax=ax)
+    assert ax.texts[0].get_text().startswith("at 0: 90.0% → 94.")  # 0.9 of 0.95
+    assert ax.get_ylim()[1] < 10 * 0.1 / 800
+
+
 def test_states_and_single_rows(learned):
     net, table = learned
     figure = plot.densities(net, table[:1])
