@@ -42,7 +42,7 @@ class Probe:
         inner = fine.copy()
         inner[[0, -1]] += 1e-6 * (fine[[1, -2]] - fine[[0, -1]])
         moves = self._moves(inner)
-        is_moved = moves.any(axis=2)
+        is_moved = moves.max(axis=2) > 0
         smooth, steady = np.sqrt((moves**2).mean(axis=(0, 1))), _steady(moves, is_moved)
         rates = np.pad(steady / np.diff(fine), 1)
         excess = steady - 2 * np.maximum(rates[:-2], rates[2:]) * np.diff(fine)
