@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already use every core
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -13,8 +14,6 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data sets, which is not part of the repository."""
-    default = Path(__file__).resolve().parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("GRAPHIRL_DATA", default))
-    if not folder.is_dir():
-        pytest.skip("the public data sets are absent; set GRAPHIRL_DATA to their folder")
-    return folder
+    if "GRAPHIRL_DATA" not in os.environ:
+        pytest.skip("set GRAPHIRL_DATA to the folder of the public data sets")
+    return Path(os.environ["GRAPHIRL_DATA"])

@@ -151,6 +151,11 @@ class Classifier(ClassifierMixin, _Estimator):
         chances = self.network_.predict_proba(table, self.target_, skip_unknown=True)
         return chances.to_numpy(copy=True)
 
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the log of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)

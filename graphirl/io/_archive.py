@@ -113,6 +113,8 @@ def load(path: PathLike) -> Any:
 
 def _read_kind(archive: zipfile.ZipFile, path: PathLike) -> str:
     """Check the header, and return the kind of model that it announces."""
+    if {m.compress_type for m in archive.infolist()} - {zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED}:
+        raise zipfile.BadZipFile("it uses another kind of compression")
     header = json.loads(archive.read("header.json")) if "header.json" in archive.namelist() else {}
     if header.get("format") != "graphirl":
         raise FileError(f"{path} is not a graphirl file")

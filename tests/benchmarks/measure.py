@@ -10,7 +10,7 @@ from pathlib import Path
 
 Case = namedtuple("Case", "function is_long")
 CASES = {}
-PUBLIC_DATA = Path(os.environ.get("GRAPHIRL_DATA", Path(__file__).parents[3] / "shared" / "data"))
+PUBLIC_DATA = Path(os.environ.get("GRAPHIRL_DATA", "data"))
 
 
 def case(name, *, is_long=False):

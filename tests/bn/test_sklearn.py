@@ -94,3 +94,8 @@ def test_a_target_with_few_values_is_still_a_number(y):
 def test_scikit_learn_loads_on_first_use():
     script = "import sys, graphirl.bn; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_log_probabilities_are_those_of_the_classes():
+    model = bn.Classifier().fit([["a"]] * 30 + [["b"]] * 30, [0] * 30 + [1] * 30)
+    assert np.exp(model.predict_log_proba([["a"], ["b"]])) == pytest.approx(np.eye(2), abs=0.05)

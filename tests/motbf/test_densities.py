@@ -55,6 +55,8 @@ def test_tolerance_controls_the_error_and_a_miss_warns():
 
 def test_small_tail_probabilities_keep_their_size():
     density = motbf.approximate(stats.norm())
+    assert density.logcdf(-4.5) == pytest.approx(stats.norm.logcdf(-4.5), abs=0.05)
+    assert density.logsf(4.5) == pytest.approx(stats.norm.logsf(4.5), abs=0.05)
     assert density.sf(4.5) == pytest.approx(stats.norm.sf(4.5), rel=0.05)
 
 
