@@ -40,6 +40,11 @@ def test_imports_point_down():
 
 
 def test_heavy_libraries_stay_unloaded():
-    script = "import sys; from graphirl import irl, lmdp, load, save; print(*sys.modules)"
+    script = (
+        "import sys, pandas; from graphirl import Transitions, bn, io, irl, lmdp, load, save;"
+        "Transitions.from_frame(pandas.DataFrame({'source': [1], 'target': [2]}));"
+        "print(*sys.modules)"
+    )
+    heavy = {b"dask", b"duckdb", b"matplotlib", b"pgmpy", b"sklearn", b"sympy"}
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    assert not {b"duckdb", b"matplotlib", b"pgmpy", b"sympy"} & set(loaded.stdout.split())
+    assert not heavy & set(loaded.stdout.split())

@@ -29,6 +29,7 @@ class Compiler:
         self._domains: dict[Hashable, Domain] = {}
         self._frames: dict[Hashable, Cells | Hats] = {}
         self._made: dict[Hashable, Tabulated] = {}  # by recipe
+        self._first_with_recipe: dict[Hashable, Hashable] = {}
 
     def tables(self) -> dict[Hashable, Tabulated]:
         """Return each variable's table and its error, parents first."""
@@ -61,7 +62,8 @@ class Compiler:
             fewest = dict.fromkeys(node.family.continuous, 1)
             _budget.check_table_fits(node, fewest, self._memory_limit)
             if node.states is None:
-                self._domains[node.variable] = self._find_domain(node)
+                twin = self._first_with_recipe.setdefault(node.recipe, node.variable)
+                self._domains[node.variable] = self._domains.get(twin) or self._find_domain(node)
         if is_watched:
             self._pilot.extend(node, table, self._domains.get(node.variable))
 

@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -89,11 +87,6 @@ def test_a_target_with_few_values_is_still_a_number(y):
     model = bn.Regressor().fit([["a"]] * 200, y * 50)
     assert model.predict([["a"]]) == pytest.approx([0.75], abs=0.05)
     assert model.predict_quantiles([["a"]], [0, 0.2, 0.3, 1]).tolist() == [[y[0], *y[:3]]]
-
-
-def test_scikit_learn_loads_on_first_use():
-    script = "import sys, graphirl.bn; sys.exit('sklearn' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_log_probabilities_are_those_of_the_classes():

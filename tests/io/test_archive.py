@@ -1,8 +1,6 @@
 import dataclasses
 import datetime as dt
 import json
-import subprocess
-import sys
 import uuid
 import zipfile
 from decimal import Decimal
@@ -180,8 +178,3 @@ def test_a_pickled_array_is_refused(saved):
     rewrite(saved, "arrays/0.npy", pickled.getvalue())
     with pytest.raises(FileError, match="pickle"):
         graphirl.load(saved)
-
-
-def test_importing_loads_no_heavy_library():
-    code = "import sys, graphirl.io; print({'duckdb', 'matplotlib', 'sympy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

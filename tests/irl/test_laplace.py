@@ -4,13 +4,14 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from scipy import optimize
-from scipy.special import logsumexp
 
 import graphirl
 from graphirl import Transitions, irl, lmdp
 from graphirl.errors import DataError, ModelError
 
 from support.worlds import public_log, random_world, seeds
+
+logsumexp = np.logaddexp.reduce  # SciPy's is far slower on a few numbers
 
 
 def excess_loss(truth, fit):

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -103,12 +100,3 @@ def test_errors_speak_of_the_whole_table(count, change):
     with pytest.raises(DataError) as found:
         count(spread(frame), graph)
     assert str(found.value) == str(expected.value)
-
-
-def test_pandas_tables_do_not_load_dask():
-    script = (
-        "import sys, pandas, graphirl;"
-        "graphirl.Transitions.from_frame(pandas.DataFrame({'source': [1], 'target': [2]}));"
-        "sys.exit('dask' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
