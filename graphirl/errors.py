@@ -54,10 +54,10 @@ def plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
 
 
-def offenders(items: Sequence[Any] | np.ndarray) -> str:
+def offenders(items: Sequence[Any] | np.ndarray, most: int = _OFFENDERS_SHOWN) -> str:
     """List the first few items for a message, and say how many more there are."""
-    shown = ", ".join(repr(plain(item)) for item in items[:_OFFENDERS_SHOWN])
-    hidden = len(items) - _OFFENDERS_SHOWN
+    shown = ", ".join(repr(plain(item)) for item in items[:most])
+    hidden = len(items) - most
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
 
 

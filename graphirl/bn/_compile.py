@@ -29,7 +29,7 @@ class Compiler:
         self._domains: dict[Hashable, Domain] = {}
         self._frames: dict[Hashable, Cells | Hats] = {}
         self._made: dict[Hashable, Tabulated] = {}  # by recipe
-        self._first_with_recipe: dict[Hashable, Hashable] = {}
+        self._found: dict[Hashable, Domain] = {}  # by recipe
 
     def tables(self) -> dict[Hashable, Tabulated]:
         """Return each variable's table and its error, parents first."""
@@ -62,8 +62,9 @@ class Compiler:
             fewest = dict.fromkeys(node.family.continuous, 1)
             _budget.check_table_fits(node, fewest, self._memory_limit)
             if node.states is None:
-                twin = self._first_with_recipe.setdefault(node.recipe, node.variable)
-                self._domains[node.variable] = self._domains.get(twin) or self._find_domain(node)
+                if node.recipe not in self._found:
+                    self._found[node.recipe] = self._find_domain(node)
+                self._domains[node.variable] = self._found[node.recipe]
         if is_watched:
             self._pilot.extend(node, table, self._domains.get(node.variable))
 
@@ -117,14 +118,16 @@ class Compiler:
 
     def _rows_to_cover(self, node: Node) -> Rows:
         """The parents' values that a head has to suit: the likely, and those the user split at."""
-        rows, rng = self._pilot.varied(node), np.random.default_rng(0)
-        extra = dict(take(rows, slice(_ROWS_AT_GIVEN_SPLITS)))
+        rows = self._pilot.varied(node)
         chosen = [p for p in node.family.continuous if self._nodes[p].splits is not None]
+        if not chosen:
+            return rows
+        extra, rng = dict(take(rows, slice(_ROWS_AT_GIVEN_SPLITS))), np.random.default_rng(0)
         for parent in chosen:
             splits = self._frames[parent].breaks
             places = rng.uniform(0, len(splits) - 1, _ROWS_AT_GIVEN_SPLITS)
             extra[parent] = np.interp(places, np.arange(len(splits)), splits)
-        return {p: np.append(rows[p], extra[p]) for p in rows} if chosen else rows
+        return {p: np.append(rows[p], extra[p]) for p in rows}
 
     def _tabulate(self, node: Node) -> Tabulated:
         if node.table is not None:

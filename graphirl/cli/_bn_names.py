@@ -21,7 +21,7 @@ def named(word: str, labels: Iterable[Hashable], what: str) -> Hashable:
     listed = list(labels)
     found = matches(word, listed)
     if not found:
-        shown = ", ".join(map(repr, listed)) if len(listed) <= _LISTED else offenders(listed)
+        shown = offenders(listed, _LISTED) if len(listed) <= _LISTED else offenders(listed)
         raise DataError(f"{word!r} is not a {what}; there are {shown}")
     if len(found) > 1:
         raise DataError(f"{word!r} could be more than one {what}: {offenders(found)}")

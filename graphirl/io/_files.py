@@ -13,6 +13,9 @@ from graphirl.errors import FileError
 
 PathLike = str | os.PathLike[str]
 
+PARQUET = (".parquet", ".pq")
+SPREADSHEETS = (".xlsx", ".xls", ".ods")
+
 
 def format_suffix(path: Path) -> str:
     """Give ".csv" for both "log.csv" and "LOG.CSV.gz"."""
@@ -22,9 +25,8 @@ def format_suffix(path: Path) -> str:
 @contextmanager
 def reading(path: Path, mode: str = "rb", encoding: str | None = None) -> Iterator[IO[Any]]:
     """Open a file, through gzip if its name ends in ".gz"."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, mode, encoding=encoding) as stream:
+        with _open(path, mode, encoding) as stream:
             yield stream
     except (OSError, EOFError, zlib.error) as error:
         raise FileError(f"cannot read {path}: {cause(error)}") from error
@@ -47,9 +49,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 def write_text(text: str, path: PathLike) -> None:
     """Write UTF-8 atomically, through gzip if the name ends in ".gz"."""
-    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    with replacing(path) as draft, opener(draft, "wt", encoding="utf-8") as stream:
+    with replacing(path) as draft, _open(draft, "wt", "utf-8") as stream:
         stream.write(text)
+
+
+def _open(path: Path, mode: str, encoding: str | None) -> IO[Any]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, encoding=encoding)
 
 
 def cause(error: Exception) -> str:

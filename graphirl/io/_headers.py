@@ -11,7 +11,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, offenders
 from graphirl.io._cells import refuse
-from graphirl.io._files import PathLike, format_suffix, reading
+from graphirl.io._files import PARQUET, PathLike, format_suffix, reading
 from graphirl.io._ids import NO_VALUE
 from graphirl.io._rows import _HEADER_WITHIN, _find_header, name_key, read_rows
 from graphirl.io._tables import convert, naming
@@ -74,7 +74,7 @@ def peek_header(path: Path, wanted: Collection[str], encoding: str) -> list[str]
     import duckdb
 
     with suppress(UnicodeError, LookupError, csv.Error, duckdb.Error, DataError):
-        if format_suffix(path) in (".parquet", ".pq"):
+        if format_suffix(path) in PARQUET:
             with duckdb.connect() as database:
                 return database.read_parquet(glob.escape(str(path.absolute()))).columns
         with reading(path, "rt", encoding) as text:

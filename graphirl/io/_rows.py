@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from graphirl.errors import DataError, FileError
-from graphirl.io._files import cause, format_suffix, reading
+from graphirl.io._files import PARQUET, SPREADSHEETS, cause, format_suffix, reading
 from graphirl.states import appearance
 
 if TYPE_CHECKING:
@@ -82,10 +82,10 @@ def read_rows(path: Path, wanted: Collection[str], encoding: str) -> Rows:
 @contextmanager
 def opened(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Source]:
     """Put a table in reach of SQL, without taking it into memory."""
-    if format_suffix(path) in (".xlsx", ".xls", ".ods", ".zip"):
+    if format_suffix(path) in (*SPREADSHEETS, ".zip"):
         raise FileError(f"cannot read {path}: save the table as CSV, TSV or Parquet")
     with tempfile.TemporaryDirectory() as folder, _scratch_database(folder, path) as database:
-        if format_suffix(path) in (".parquet", ".pq"):
+        if format_suffix(path) in PARQUET:
             with reading(path):
                 table = database.read_parquet(_pattern(path), hive_partitioning=False)
             table.create_view("file")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, FileError, ModelError, offenders, plain
 from graphirl.io._cells import are_numbers, refuse, to_numbers, to_times
-from graphirl.io._files import PathLike, format_suffix, replacing
+from graphirl.io._files import PARQUET, SPREADSHEETS, PathLike, format_suffix, replacing
 from graphirl.io._rows import Rows, name_key, read_rows
 
 _KINDS = ("text", "number", "time", "auto")
@@ -194,7 +194,7 @@ def write_table(table: pd.DataFrame | pd.Series, path: PathLike) -> None:
         A name that ends in ``.tsv`` gets tabs, and one that ends in ``.gz`` is gzipped.
     """
     suffix = format_suffix(Path(path))
-    if suffix in (".parquet", ".pq", ".xlsx", ".xls", ".ods"):
+    if suffix in PARQUET + SPREADSHEETS:
         raise FileError(f"cannot write {path}: tables are written as CSV or TSV")
     frame = pd.DataFrame(table)
     counts_rows = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None

@@ -19,9 +19,11 @@ from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorte
 from graphirl.plot._panels import (
     MOST_LABELS,
     MOST_PANELS,
+    NOTE_HEIGHT,
     chosen_variables,
     titled_panels,
     walled_cells,
+    write_note,
 )
 
 _COLOURS = (ACCENT, "#d9730d", "#2a9270", "#b5407f", "#7559b8", "#8a6d3b", "#2aa7c9", INK)
@@ -175,8 +177,8 @@ def _state_spikes(
         share = 1 - len(_outside(cells, boxes)) / len(cells)
         chance = sum(fitted.cdf(high) - fitted.cdf(low) for low, high in boxes)
         line = f"at {shorten(', '.join(spikes))}: {share:.1%} of rows, fitted {chance:.1%}"
-        ax.text(1, 0.93 - 0.09 * number, line, c=colour, ha="right", size=8, transform=ax.transAxes)
-    ax.set_ylim(top=ax.get_ylim()[1] / (1 - 0.09 * len(layers)))
+        write_note(ax, number, line, colour)
+    ax.set_ylim(top=ax.get_ylim()[1] / (1 - NOTE_HEIGHT * len(layers)))
 
 
 def _spike_boxes(basis: Basis, cells: np.ndarray) -> list[tuple[float, float]]:

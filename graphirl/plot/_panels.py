@@ -15,6 +15,7 @@ from graphirl.plot._figure import INK, literal, shorten
 
 MOST_PANELS = 24
 MOST_LABELS = 10  # of states, in one panel
+NOTE_HEIGHT = 0.09  # of a panel
 
 
 def chosen_variables(net: HybridNetwork, variables: Any, most: float = math.inf) -> list[Hashable]:
@@ -58,3 +59,10 @@ def walled_cells(basis: Basis) -> list[tuple[float, float]]:
     knots, repeats = np.unique(basis.knots, return_counts=True)
     is_wall = (repeats > basis.degree) & (knots > knots[0]) & (knots < knots[-1])
     return [(knots[n], knots[n + 1]) for n in np.flatnonzero(is_wall[:-1] & is_wall[1:])]
+
+
+def write_note(ax: Axes, line: int, text: str, colour: str) -> None:
+    """Write one of the lines that state spikes, at the top right of a panel."""
+    ax.text(
+        1, 0.93 - NOTE_HEIGHT * line, text, c=colour, ha="right", size=8, transform=ax.transAxes
+    )

@@ -22,6 +22,7 @@ from graphirl.plot._panels import (
     chosen_variables,
     titled_panels,
     walled_cells,
+    write_note,
 )
 
 _TAIL = 0.002
@@ -124,10 +125,7 @@ def _draw_densities(
     for line, (low, high) in enumerate(spikes):
         x = x[(x < low) | (x > high)]
         chances = " → ".join(f"{each.cdf(high) - each.cdf(low):.1%}" for each in densities)
-        text = f"at {(low + high) / 2:g}: {chances}"
-        ax.text(
-            1, 0.93 - 0.09 * line, text, color=MUTED, ha="right", size=8, transform=ax.transAxes
-        )
+        write_note(ax, line, f"at {(low + high) / 2:g}: {chances}", MUTED)
     ax.fill_between(x, prior.pdf(x), facecolor=FAINT, edgecolor=MUTED, lw=0.5, label="prior")
     if posterior is not None:
         ax.plot(x, posterior.pdf(x), color=ACCENT, linewidth=1.8, label="posterior")

@@ -117,8 +117,7 @@ def _categorical(
         raise LimitError(
             f"column {column.name!r} has {len(labels):,} different values in {present.sum():,} "
             f"rows, such as {example!r:.40}, like an ID or free text. Drop it or group its values; "
-            "up to "
-            f"{_MOST_NAMED_STATES:,} are accepted if it is named in discrete="
+            f"up to {_MOST_NAMED_STATES:,} are accepted if it is named in discrete="
         )
     if isinstance(column.dtype, pd.CategoricalDtype):
         unused = len(column.cat.categories) - len(labels)
