@@ -11,9 +11,7 @@ from graphirl.bn._engine import Engine
 from graphirl.bn._evidence import Evidence
 from graphirl.errors import DataError, offenders
 from graphirl.motbf import Basis
-from graphirl.motbf._circuit import Outcome
-from graphirl.motbf._piecewise import Piecewise
-from graphirl.motbf._potential import check_variables, row_blocks
+from graphirl.motbf.internal import Outcome, Piecewise, check_variables, row_blocks
 
 _ADVICE = "Pass skip_unknown=True to treat such cells as missing"
 

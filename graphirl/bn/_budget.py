@@ -7,9 +7,7 @@ import numpy as np
 
 from graphirl.bn._nodes import Node
 from graphirl.errors import check_memory, offenders
-from graphirl.motbf._carrier import FEWEST_POINTS_PER_CELL
-from graphirl.motbf._circuit import Layout
-from graphirl.motbf._order import cliques, min_fill_order
+from graphirl.motbf.internal import FEWEST_POINTS_PER_CELL, Layout, cliques, min_fill_order
 
 _TYPICAL_HEAD = 40  # functions
 _FEWEST_CELLS = 5

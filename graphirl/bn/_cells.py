@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, counted, offenders
-from graphirl.states import label_index
+from graphirl.labels import label_index
 
 
 def check_table(frame: Any) -> None:

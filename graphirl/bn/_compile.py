@@ -11,11 +11,17 @@ from graphirl.bn._pilot import Pilot
 from graphirl.bn._splits import find_demand
 from graphirl.errors import ModelError
 from graphirl.motbf import Basis, Cells, Hats
-from graphirl.motbf._basis import Domain
-from graphirl.motbf._family import Rows, take
-from graphirl.motbf._heads import find_domain
-from graphirl.motbf._quadrature import refinement
-from graphirl.motbf._tabulate import Request, Tabulated, tabulate_continuous, tabulate_discrete
+from graphirl.motbf.internal import (
+    Domain,
+    Request,
+    Rows,
+    Tabulated,
+    find_domain,
+    refinement,
+    tabulate_continuous,
+    tabulate_discrete,
+    take,
+)
 
 _ROWS_AT_GIVEN_SPLITS = 2000
 

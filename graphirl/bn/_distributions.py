@@ -5,8 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from graphirl.errors import ModelError
-from graphirl.motbf._basis import Domain, check_domain
-from graphirl.motbf._heads import BasisChoice, check_basis
+from graphirl.motbf.internal import BasisChoice, Domain, check_basis, check_domain
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,9 +17,7 @@ from graphirl.bn._evidence import Evidence
 from graphirl.bn._orders import Order, choose_order
 from graphirl.errors import check_memory, counted, offenders
 from graphirl.motbf import Basis, Conditional, Potential
-from graphirl.motbf._circuit import Circuit, Layout, Outcome
-from graphirl.motbf._factor import Factor
-from graphirl.motbf._order import min_fill_order, order_cost
+from graphirl.motbf.internal import Circuit, Factor, Layout, Outcome, min_fill_order, order_cost
 
 Variables = Sequence[Hashable]
 

@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, offenders
+from graphirl.labels import as_numbers
 from graphirl.motbf import Basis, Conditional
-from graphirl.motbf._carrier import Window
-from graphirl.motbf._factor import encode
-from graphirl.motbf._potential import check_variables
-from graphirl.states import as_numbers
+from graphirl.motbf.internal import Window, check_variables, encode
 
 Findings = Mapping[Hashable, Any] | None
 
@@ -67,7 +65,7 @@ class Evidence:
 def read_evidence(
     tables: Mapping[Hashable, Conditional], evidence: Findings, do: Findings
 ) -> Evidence:
-    evidence, do = _as_dict(evidence, "evidence"), _as_dict(do, "do")
+    evidence, do = as_dict(evidence, "evidence"), as_dict(do, "do")
     check_variables(tables, [*evidence, *do])
     if both := [variable for variable in do if variable in evidence]:
         raise DataError(f"{offenders(both)} cannot be both observed and intervened on")
@@ -97,7 +95,7 @@ def outside_domain(variable: Hashable, basis: Basis, what: str) -> DataError:
     )
 
 
-def _as_dict(findings: Findings, name: str) -> dict[Hashable, Any]:
+def as_dict(findings: Findings, name: str) -> dict[Hashable, Any]:
     if findings is not None and not isinstance(findings, Mapping | pd.Series):
         raise DataError(f"{name} must map variables to values, not be a {type(findings).__name__}")
     return {} if findings is None else dict(findings.items())

@@ -12,8 +12,7 @@ import numpy as np
 from graphirl.bn._evidence import Evidence
 from graphirl.errors import GraphIRLWarning
 from graphirl.motbf import Basis, Conditional, Hats
-from graphirl.motbf._quadrature import find_pieces
-from graphirl.motbf._tilt import binned_moments
+from graphirl.motbf.internal import binned_moments, find_pieces
 
 # Variance between the humps over that within them. Narrowed tables stay below these by design.
 _LUMPY_ALONE, _LUMPY_AMONG_OTHERS = 1.5, 6.0

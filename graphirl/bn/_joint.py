@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from graphirl._notebook import html_view
 from graphirl.bn._engine import Engine
 from graphirl.bn._evidence import Evidence
 from graphirl.bn._sampling import decoded, draw
 from graphirl.errors import DataError, check_whole, offenders
+from graphirl.labels import label_index
 from graphirl.motbf import Basis, Density
-from graphirl.motbf._carrier import Window
-from graphirl.motbf._factor import encode
-from graphirl.motbf._potential import check_variables, labelled, row_blocks
-from graphirl.states import label_index
+from graphirl.motbf.internal import Window, check_variables, encode, labelled, row_blocks
+from graphirl.notebook import html_view
 
 
 @dataclass(frozen=True, eq=False, repr=False)

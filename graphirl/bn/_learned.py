@@ -7,7 +7,6 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphirl._progress import progress_bar
 from graphirl.bn._cells import check_table
 from graphirl.bn._learn.columns import read_column, warn_of_totals
 from graphirl.bn._learn.parameters import learn_table
@@ -16,10 +15,10 @@ from graphirl.bn._learn.variables import Variable
 from graphirl.bn._network import HybridNetwork, distribution_of
 from graphirl.bn._nodes import check_dag
 from graphirl.errors import DataError, ModelError, check_whole, offenders
+from graphirl.labels import label_index
 from graphirl.motbf import Basis
-from graphirl.motbf._basis import Domain, check_domain
-from graphirl.motbf._potential import check_variables
-from graphirl.states import label_index
+from graphirl.motbf.internal import Domain, check_domain, check_variables
+from graphirl.progress import progress_bar
 
 Arcs = Iterable[tuple[Hashable, Hashable]]
 

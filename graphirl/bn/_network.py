@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from graphirl._notebook import html_view
 from graphirl.bn import _joint, _sampling, _weighting
 from graphirl.bn._batch import Batch, filled, quantiles
 from graphirl.bn._compile import Compiler
@@ -21,12 +20,19 @@ from graphirl.bn._interventions import warn_of_coarse_splits
 from graphirl.bn._nodes import read_nodes
 from graphirl.bn._orders import Order, check_order
 from graphirl.errors import DataError, GraphIRLWarning, ModelError, check_whole, counted, offenders
+from graphirl.labels import label_index
 from graphirl.motbf import Basis, Conditional, Potential
-from graphirl.motbf._build import DEFAULT_TOL, check_tol
-from graphirl.motbf._density import check_levels
-from graphirl.motbf._heads import BasisChoice, check_basis
-from graphirl.motbf._potential import MEMORY_LIMIT, check_variables, labelled
-from graphirl.states import label_index
+from graphirl.motbf.internal import (
+    DEFAULT_TOL,
+    MEMORY_LIMIT,
+    BasisChoice,
+    check_basis,
+    check_levels,
+    check_tol,
+    check_variables,
+    labelled,
+)
+from graphirl.notebook import html_view
 
 _POOR_FIT = 0.05  # total variation
 

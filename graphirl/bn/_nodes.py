@@ -10,12 +10,9 @@ import pandas as pd
 
 from graphirl.bn._distributions import Continuous, Discrete
 from graphirl.errors import ModelError, offenders
+from graphirl.labels import as_numbers
 from graphirl.motbf import Basis, Conditional, Density
-from graphirl.motbf._basis import Domain
-from graphirl.motbf._factor import read_frame
-from graphirl.motbf._family import Family
-from graphirl.motbf._heads import BasisChoice
-from graphirl.states import as_numbers
+from graphirl.motbf.internal import BasisChoice, Domain, Family, read_frame
 
 
 @dataclass(frozen=True, eq=False)

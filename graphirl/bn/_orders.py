@@ -5,8 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from graphirl.errors import ModelError, offenders
-from graphirl.motbf._circuit import Layout
-from graphirl.motbf._order import min_fill_order, order_cost
+from graphirl.motbf.internal import Layout, min_fill_order, order_cost
 
 Order = str | Sequence[Hashable] | None
 

@@ -12,9 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from graphirl.bn._nodes import Node
 from graphirl.motbf import Basis, Conditional
-from graphirl.motbf._basis import Domain
-from graphirl.motbf._conditional import quantiles_by_row
-from graphirl.motbf._family import Rows, take
+from graphirl.motbf.internal import Domain, Rows, quantiles_by_row, take
 
 _RUNS = 2000  # of each kind
 _WIDENING = 1.4

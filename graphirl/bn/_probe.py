@@ -7,8 +7,7 @@ import scipy
 
 from graphirl.bn._nodes import Node
 from graphirl.bn._pilot import Pilot
-from graphirl.motbf._family import Rows, take
-from graphirl.motbf._quadrature import subdivide
+from graphirl.motbf.internal import Rows, subdivide, take
 
 FINEST = 1e-13  # of a value: a cell's width that floats can still divide
 _CONFIGURATIONS, _CONTEXTS, _JUMPS = 16, 5, 16

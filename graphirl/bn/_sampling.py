@@ -9,10 +9,9 @@ import pandas as pd
 
 from graphirl.bn._engine import Engine
 from graphirl.bn._evidence import Evidence
+from graphirl.labels import label_index
 from graphirl.motbf import Basis, Conditional
-from graphirl.motbf._conditional import quantiles_by_row
-from graphirl.motbf._potential import row_blocks
-from graphirl.states import label_index
+from graphirl.motbf.internal import quantiles_by_row, row_blocks
 
 
 def draw(

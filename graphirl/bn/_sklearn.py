@@ -16,7 +16,7 @@ from graphirl.bn._cells import check_table, is_missing, real_numbers
 from graphirl.bn._learned import Arcs, fit
 from graphirl.errors import DataError, offenders
 from graphirl.motbf import Basis
-from graphirl.motbf._density import check_levels
+from graphirl.motbf.internal import check_levels
 
 
 class _Estimator(BaseEstimator):

@@ -17,9 +17,7 @@ import scipy
 from graphirl.bn._nodes import Node, naming
 from graphirl.bn._pilot import Pilot
 from graphirl.bn._probe import FINEST, Probe
-from graphirl.motbf._basis import Domain
-from graphirl.motbf._build import DEFAULT_TOL
-from graphirl.motbf._quadrature import refinement
+from graphirl.motbf.internal import DEFAULT_TOL, Domain, refinement
 
 _FEWEST_CELLS = 16
 _HAT_ERROR, _CELL_ERROR = 0.015, 0.1

@@ -8,17 +8,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
-from graphirl._notebook import html_view
 from graphirl.bn._evidence import Evidence
 from graphirl.bn._sampling import decoded
 from graphirl.errors import DataError
 from graphirl.motbf import Basis, Conditional
-from graphirl.motbf._carrier import Window
-from graphirl.motbf._conditional import quantiles_by_row
-from graphirl.motbf._factor import Points, frame_size
-from graphirl.motbf._piecewise import Piecewise
-from graphirl.motbf._potential import check_variables, row_blocks
-from graphirl.motbf._quadrature import gauss_nodes, refinement
+from graphirl.motbf.internal import (
+    Piecewise,
+    Points,
+    Window,
+    check_variables,
+    frame_size,
+    gauss_nodes,
+    quantiles_by_row,
+    refinement,
+    row_blocks,
+)
+from graphirl.notebook import html_view
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,13 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from graphirl import bn, io
-from graphirl.bn._learn.structure import STRUCTURES
+from graphirl.bn.internal import STRUCTURES
 from graphirl.cli._bn_names import named
 from graphirl.cli._options import add_spelling, spelling
 from graphirl.cli._output import staged
 from graphirl.errors import DataError, FileError, LimitError, ModelError, counted
-from graphirl.io._cells import number_cells, refuse
-from graphirl.io._tables import naming
+from graphirl.io.internal import naming, number_cells, refuse
 
 _FLAGS = {"missing=": "--missing", "discrete=": "--discrete", "rop it": "rop it with --drop"}
 

@@ -13,8 +13,7 @@ import pandas as pd
 from graphirl import bn, io
 from graphirl.cli._bn_names import matches, named
 from graphirl.errors import DataError, FileError, offenders
-from graphirl.io._bif import _FORMATS
-from graphirl.io._files import format_suffix
+from graphirl.io.internal import NETWORK_FORMATS, format_suffix
 from graphirl.motbf import Basis, Density
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -34,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    is_bif = format_suffix(args.model) in _FORMATS
+    is_bif = format_suffix(args.model) in NETWORK_FORMATS
     net = io.read_network(args.model, encoding=args.encoding) if is_bif else io.load(args.model)
     if not isinstance(net, bn.HybridNetwork):
         raise FileError(f"{args.model} holds a {type(net).__name__}, not a Bayesian network")

@@ -11,9 +11,7 @@ from graphirl import Transitions, gps, io
 from graphirl.cli._graph import read_graph
 from graphirl.cli._options import GPS_DEFAULTS, spelling
 from graphirl.errors import DataError, GraphIRLWarning, ModelError, counted, offenders
-from graphirl.io._headers import find_columns, peek_header, spellings
-from graphirl.io._rows import name_key
-from graphirl.io._tables import naming
+from graphirl.io.internal import find_columns, name_key, naming, peek_header, spellings
 
 _BY_CLOCK = ("time-of-day", "weekday")
 _VISIT_COLUMNS = ("state", "source_trip", "group", "held_out")

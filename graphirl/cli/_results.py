@@ -14,7 +14,7 @@ from graphirl import io, plot
 from graphirl.cli._gps import Study
 from graphirl.errors import GraphIRLWarning, LimitError
 from graphirl.irl import Fit
-from graphirl.irl._traffic import traffic
+from graphirl.irl.internal import traffic
 
 _TABLES = ("values", "costs", "policy", "passive", "edge_costs", "history")
 _PICTURES = ("values", "costs", "policy", "passive", "convergence")

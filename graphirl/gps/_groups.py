@@ -15,9 +15,8 @@ from scipy.cluster.vq import kmeans, vq
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.gps._network import Network
 from graphirl.gps._times import local_times
-from graphirl.states import as_numbers, label_index
-from graphirl.transitions._checks import column, ranks_in_time
-from graphirl.transitions._encode import distinct, positions
+from graphirl.labels import as_numbers, label_index
+from graphirl.transitions.internal import column, distinct, positions, ranks_in_time
 
 Periods = int | Sequence[float] | Mapping[Any, tuple[float, float]]
 

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from graphirl.errors import ModelError, counted, offenders
 from graphirl.gps._plane import Plane, to_degrees
-from graphirl.states import as_numbers, label_index
+from graphirl.labels import as_numbers, label_index
 
 _SHORTEST_REACH = 250.0  # metres
 _TILE_ENTRIES = 4_000_000

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError
-from graphirl.transitions._checks import ISO_OFFSET, refuse_rows
+from graphirl.transitions.internal import ISO_OFFSET, refuse_rows
 
 Zone = str | tzinfo | None
 

@@ -13,7 +13,7 @@ import shapely
 from graphirl.errors import DataError, ModelError
 from graphirl.gps._plane import Plane, to_degrees
 from graphirl.gps._times import Zone, read_times
-from graphirl.transitions._checks import column, refuse_rows
+from graphirl.transitions.internal import column, refuse_rows
 
 _SHORTEST_JUMP = 150.0  # metres; below this a high speed is only noise over a short time
 _LONGEST_GLITCH = 3  # points

@@ -9,16 +9,15 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from graphirl import bn, irl
-from graphirl.bn._learned import Arcs
+from graphirl.bn.internal import Arcs
 from graphirl.errors import DataError, check_whole, counted, offenders
-from graphirl.gps._groups import Trips, find_trips
+from graphirl.gps.internal import Trips, find_trips
 from graphirl.intent._model import Model, _log_joint, check_weight
 from graphirl.intent._trips import USUAL_CONTEXT, read_pieces, rows_for, trip_context, truncate
-from graphirl.motbf._basis import Domain
-from graphirl.states import as_numbers
+from graphirl.labels import as_numbers
+from graphirl.motbf.internal import Domain
 from graphirl.transitions import Transitions
-from graphirl.transitions._checks import column
-from graphirl.transitions._encode import distinct, positions
+from graphirl.transitions.internal import column, distinct, positions
 
 _FOLDS = 3
 _SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of a held-out trip, at which its group is guessed

@@ -18,14 +18,13 @@ from scipy import sparse
 from scipy.special import softmax
 
 from graphirl import bn, lmdp
-from graphirl._notebook import html_view
-from graphirl.bn._evidence import Findings, _as_dict
+from graphirl.bn.internal import Findings, as_dict
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.intent._trips import Pieces, read_pieces, rows_for
-from graphirl.lmdp._paths import Path, Paths, _read_path
-from graphirl.lmdp._solution import check_solution
+from graphirl.labels import locate
+from graphirl.lmdp.internal import Path, Paths, check_solution, read_path
 from graphirl.motbf import Basis
-from graphirl.states import locate
+from graphirl.notebook import html_view
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,10 +97,10 @@ class Model:
         """
         known = {
             name: finding
-            for name, finding in _as_dict(context, "context").items()
+            for name, finding in as_dict(context, "context").items()
             if name != self.group and pd.isna(finding) is not True
         }
-        pieces = read_pieces([_read_path(path, "the path")])
+        pieces = read_pieces([read_path(path, "the path")])
         prior = self.network.query(self.group, known).to_numpy()
         evidence = self._log_likelihood(pieces, skip_unknown).to_numpy()
         chances = softmax(_log_joint(1.0 * (prior > 0), evidence, self.weight, pieces.trips)[0])
@@ -112,7 +111,7 @@ class Model:
         self, path: Path, context: Findings = None, *, steps: int = 1, skip_unknown: bool = False
     ) -> pd.Series:
         """Return the probability of each state after `steps` more moves. See `query`."""
-        walk = _read_path(path, "the path")
+        walk = read_path(path, "the path")
         shares = self.query(walk, context, skip_unknown=skip_unknown)
         return lmdp.forecast(self.movement, walk[-1:], steps=steps, prior=shares)
 

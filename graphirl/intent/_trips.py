@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, ModelError, counted, offenders
-from graphirl.gps._groups import Trips, find_trips, start_times
-from graphirl.gps._times import read_times
-from graphirl.lmdp._paths import Paths, _read_paths
-from graphirl.states import as_numbers
-from graphirl.transitions._checks import column, ranks_in_time
+from graphirl.gps.internal import Trips, find_trips, read_times, start_times
+from graphirl.labels import as_numbers
+from graphirl.lmdp.internal import Paths, read_paths
+from graphirl.transitions.internal import column, ranks_in_time
 
 USUAL_CONTEXT = ("start_hour", "origin_x", "origin_y", "duration")
 
@@ -70,7 +69,7 @@ def truncate(visits: pd.DataFrame, share: float) -> pd.DataFrame:
 
 def read_pieces(paths: Paths | pd.DataFrame) -> Pieces:
     if not isinstance(paths, pd.DataFrame):
-        ids, walks = _read_paths(paths)
+        ids, walks = read_paths(paths)
         if ids.has_duplicates:
             raise DataError(f"trip {offenders(ids[ids.duplicated()].unique())} has several paths")
         return Pieces(ids, dict(zip(ids, walks, strict=True)), np.arange(len(ids)))

@@ -14,7 +14,7 @@ from graphirl.errors import DataError, FileError, ModelError, offenders
 from graphirl.io._files import PathLike, cause, format_suffix, reading
 from graphirl.io._tables import naming
 
-_FORMATS = {".bif": "BIF", ".xmlbif": "XMLBIF", ".bifxml": "XMLBIF", ".xml": "XMLBIF"}
+NETWORK_FORMATS = {".bif": "BIF", ".xmlbif": "XMLBIF", ".bifxml": "XMLBIF", ".xml": "XMLBIF"}
 # The parsers validate little, so a bad file fails wherever it first trips them.
 _PARSER_FAILURES = (AttributeError, LookupError, MemoryError, ParseError, TypeError, ValueError)
 
@@ -41,8 +41,10 @@ def read_network(path: PathLike, *, encoding: str = "utf-8", **settings: Any) ->
         If what it describes is not a valid network.
     """
     file = Path(path)
-    if (form := _FORMATS.get(format_suffix(file))) is None:
-        raise FileError(f"cannot read {path}: a network's file ends in {offenders(list(_FORMATS))}")
+    if (form := NETWORK_FORMATS.get(format_suffix(file))) is None:
+        raise FileError(
+            f"cannot read {path}: a network's file ends in {offenders(list(NETWORK_FORMATS))}"
+        )
     try:
         with naming(path):
             model = _parse_bif(file, encoding) if form == "BIF" else _parse_xmlbif(file)

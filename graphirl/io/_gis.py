@@ -13,9 +13,8 @@ import numpy as np
 from graphirl import lmdp
 from graphirl.errors import FileError, ModelError, offenders, plain
 from graphirl.io._files import PathLike, write_text
-from graphirl.irl._traffic import traffic
-from graphirl.lmdp._behaviour import Start
-from graphirl.lmdp._solution import check_solution
+from graphirl.irl.internal import traffic
+from graphirl.lmdp.internal import Start, check_solution
 
 _WGS84 = "EPSG:4326"
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

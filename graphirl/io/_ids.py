@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral
 
 from graphirl.errors import GraphIRLWarning, offenders
-from graphirl.states import appearance
+from graphirl.labels import appearance
 
 # What programs write in a cell that has no value. "NA" is left out, since it is also a real code.
 NO_VALUE = ("nan", "null", "n/a", "#n/a", "#div/0!", "#ref!", "#value!", "#name?", "#num!")

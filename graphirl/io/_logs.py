@@ -13,7 +13,7 @@ from graphirl.io._rows import name_key, opened
 from graphirl.io._staging import StagedLog
 from graphirl.io._tables import check_spelling, naming
 from graphirl.transitions import Transitions
-from graphirl.transitions._frames import warn_of_synonyms
+from graphirl.transitions.internal import warn_of_synonyms
 
 
 def read_log(

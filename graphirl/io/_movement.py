@@ -3,7 +3,7 @@
 from graphirl.io._values import record
 from graphirl.irl import Fit, Mixture
 from graphirl.lmdp import Solution
-from graphirl.lmdp._problem import Problem
+from graphirl.lmdp.internal import Problem
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
 

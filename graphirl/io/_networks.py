@@ -3,11 +3,11 @@
 from typing import Any, NoReturn
 
 from graphirl.bn import HybridNetwork, LearnedNetwork
-from graphirl.bn._network import distribution_of
+from graphirl.bn.internal import distribution_of
 from graphirl.errors import FileError
 from graphirl.io._values import Codec, record
 from graphirl.motbf import MOP, MTE, Basis, Cells, Conditional, Density, Hats, Spline
-from graphirl.motbf._local import Nodal
+from graphirl.motbf.internal import Nodal
 
 
 def network_record(cls: type[HybridNetwork], *fields: str) -> Codec:

@@ -20,7 +20,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, FileError
 from graphirl.io._files import PARQUET, SPREADSHEETS, cause, format_suffix, reading
-from graphirl.states import appearance
+from graphirl.labels import appearance
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -16,7 +16,7 @@ from graphirl.io._cells import refuse, to_numbers, to_times
 from graphirl.io._ids import NO_VALUE
 from graphirl.io._rows import Source
 from graphirl.io._tables import select
-from graphirl.transitions._checks import ROWS_SHOWN, BadRows
+from graphirl.transitions.internal import ROWS_SHOWN, BadRows
 
 _VISITS_AT_ONCE = 4_000_000
 _CELLS_AT_ONCE = 1_000_000

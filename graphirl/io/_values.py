@@ -40,6 +40,14 @@ def record(cls: type, *fields: str) -> Codec:
     )
 
 
+def stateful(cls: Any) -> Codec:
+    """Store what a class's `_to_state_` gives, and rebuild it through its `_from_state_`.
+
+    A state is a dict whose keys are part of the file format, whatever the class calls its fields.
+    """
+    return Codec(cls, lambda value: value._to_state_(), cls._from_state_)
+
+
 def _pack_column(column: pd.Series | pd.Index) -> list[Any]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return [column.array, None]

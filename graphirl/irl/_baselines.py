@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphirl._progress import progress_bar
 from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.progress import progress_bar
 
 # Without it, the value of a state that was on offer but never chosen would be infinite.
 _RIDGE = 1e-3

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphirl.errors import LimitError, ModelError, counted, offenders
-from graphirl.states import Attributes, StateSpace, as_numbers
+from graphirl.labels import as_numbers
+from graphirl.states import Attributes, StateSpace
 
 Names = str | Sequence[Hashable]
 

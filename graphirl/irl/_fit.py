@@ -21,10 +21,10 @@ from graphirl.irl._features import Features, Names, read_names
 from graphirl.irl._result import Fit
 from graphirl.irl._task import Estimate, Task
 from graphirl.lmdp import Solution
-from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, log_normalised, read_gamma
-from graphirl.lmdp._twins import from_values
+from graphirl.lmdp.internal import MEMORY_LIMIT, Problem, from_values, log_normalised, read_gamma
 from graphirl.states import StateSpace
-from graphirl.transitions._log import Transitions, check_log
+from graphirl.transitions import Transitions
+from graphirl.transitions.internal import check_log
 
 
 class Estimator(NamedTuple):

@@ -15,8 +15,9 @@ import pandas as pd
 from scipy import sparse
 
 from graphirl.errors import counted
-from graphirl.states import locate
-from graphirl.transitions._log import Transitions, check_log
+from graphirl.labels import locate
+from graphirl.transitions import Transitions
+from graphirl.transitions.internal import check_log
 
 
 @dataclass(frozen=True, eq=False, repr=False)

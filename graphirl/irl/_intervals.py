@@ -10,8 +10,8 @@ from scipy.special import expit, ndtri
 
 from graphirl.errors import ModelError, check_whole
 from graphirl.irl._uncertainty import Posterior
+from graphirl.labels import locate
 from graphirl.lmdp import Solution
-from graphirl.states import locate
 
 _LOG_CHANCES = {
     "policy": lambda model: np.array([model._log_policy(n) for n in range(len(model.groups))]),

@@ -7,12 +7,12 @@ promises less than `tol` of the objective.
 
 import numpy as np
 
-from graphirl._progress import progress_bar
 from graphirl.irl._curvature import Curvature
 from graphirl.irl._evidence import StrengthSearch
 from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
 from graphirl.irl._task import Estimate, Task, history_frame
-from graphirl.lmdp._bellman import Bellman
+from graphirl.lmdp.internal import Bellman
+from graphirl.progress import progress_bar
 
 FIRST_STRENGTHS = Strengths(cost=10.0, passive=2.0, edge=10.0)
 _SETTLED = 0.1  # standard errors

@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from graphirl.irl._features import Design
-from graphirl.lmdp._choices import Choices, Rows, compact_matrix
+from graphirl.lmdp.internal import Choices, Rows, compact_matrix
 from graphirl.states import StateSpace
 
 VALUE_RIDGE = 1e-6

@@ -16,8 +16,6 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from graphirl._notebook import html_view
-from graphirl._progress import progress_bar
 from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted
 from graphirl.irl._curvature import Curvature
 from graphirl.irl._features import Features
@@ -25,10 +23,10 @@ from graphirl.irl._fit import fit
 from graphirl.irl._laplace import descend
 from graphirl.irl._laplace_model import Model, Point, Strengths
 from graphirl.irl._result import Fit
-from graphirl.lmdp._choices import Choices
-from graphirl.lmdp._paths import Paths, _count_moves, _read_paths
-from graphirl.lmdp._problem import read_gamma
-from graphirl.states import label_index, table_index
+from graphirl.labels import label_index, table_index
+from graphirl.lmdp.internal import Choices, Paths, count_moves, read_gamma, read_paths
+from graphirl.notebook import html_view
+from graphirl.progress import progress_bar
 from graphirl.transitions import Transitions
 
 _FIRM = Strengths(cost=30.0, passive=1.0, edge=300.0)
@@ -107,12 +105,12 @@ def find_groups(
     gamma, seed, progress
         As for `fit`.
     """
-    trips, walks = _read_paths(paths)
+    trips, walks = read_paths(paths)
     if check_whole("n_groups", n_groups) > len(walks):
         raise ModelError(f"{counted(len(walks), 'path')} cannot make {n_groups} groups")
     check_whole("max_iter", max_iter)
     space = Transitions.from_paths(walks, graph)._space
-    moves, _ = _count_moves(space, trips, walks, False)
+    moves, _ = count_moves(space, trips, walks, False)
     rng = np.random.default_rng(check_whole("seed", seed, least=0))
     # Any group may turn out to have been wherever any path has.
     choices = Choices.from_counts(

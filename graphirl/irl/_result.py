@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from graphirl._notebook import html_view
 from graphirl.errors import ModelError, check_whole, counted, plain
 from graphirl.irl import _intervals
 from graphirl.irl._features import Features
 from graphirl.irl._uncertainty import Posterior
 from graphirl.lmdp import Solution
+from graphirl.notebook import html_view
 from graphirl.transitions import Transitions
 
 _GROUPS_SHOWN = 20

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.irl._features import Features
-from graphirl.lmdp._choices import Choices
+from graphirl.lmdp.internal import Choices
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
 

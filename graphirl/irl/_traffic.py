@@ -4,7 +4,7 @@ import pandas as pd
 
 from graphirl import lmdp
 from graphirl.irl._result import Fit
-from graphirl.lmdp._behaviour import Start
+from graphirl.lmdp.internal import Start
 
 
 def traffic(model: lmdp.Solution, start: Start = None, steps: int | None = None) -> pd.DataFrame:

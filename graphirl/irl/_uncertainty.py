@@ -11,8 +11,7 @@ from graphirl.irl._features import Features
 from graphirl.irl._laplace import FIRST_STRENGTHS, as_edge_costs
 from graphirl.irl._laplace_model import Model
 from graphirl.lmdp import Solution
-from graphirl.lmdp._choices import Choices
-from graphirl.lmdp._twins import from_values
+from graphirl.lmdp.internal import Choices, from_values
 from graphirl.transitions import Transitions
 
 _DRAW_TOL = 1e-4

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphirl._progress import progress_bar
 from graphirl.irl import _vb_kernels as kernels
 from graphirl.irl._task import Estimate, Task, history_frame
 from graphirl.irl._threads import in_parallel
 from graphirl.irl._vb_blocks import START_SPREAD, Block, split_into_blocks
 from graphirl.irl._vb_kernels import HYPERPRIOR, Gaussian
-from graphirl.lmdp._choices import Choices
+from graphirl.lmdp.internal import Choices
+from graphirl.progress import progress_bar
 
 
 class Sweep(NamedTuple):

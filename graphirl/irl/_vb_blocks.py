@@ -7,7 +7,7 @@ import numpy as np
 
 from graphirl.irl import _vb_kernels as kernels
 from graphirl.irl._vb_kernels import Gaussian
-from graphirl.lmdp._choices import Choices, Rows
+from graphirl.lmdp.internal import Choices, Rows
 
 START_SPREAD = 0.1
 _BLOCK_OPTIONS = 100_000

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from graphirl.lmdp._choices import Choices
+from graphirl.lmdp.internal import Choices
 
 
 class Moments(NamedTuple):

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy.special import xlogy
 
 from graphirl.errors import ModelError, check_whole, offenders
+from graphirl.labels import as_numbers, locate
 from graphirl.lmdp._bellman import LinearSolver
 from graphirl.lmdp._problem import check_terminates
 from graphirl.lmdp._solution import Solution, check_solution
-from graphirl.states import StateSpace, as_numbers, locate
+from graphirl.states import StateSpace
 
 Start: TypeAlias = Hashable | Mapping[Hashable, float] | pd.Series | None
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import ModelError, offenders
+from graphirl.labels import label_index
 from graphirl.lmdp._behaviour import Start, expected_flows
 from graphirl.lmdp._solution import Solution, check_solution
-from graphirl.states import StateSpace, label_index
+from graphirl.states import StateSpace
 
 
 def compare_flows(

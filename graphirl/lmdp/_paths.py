@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.special import softmax
 
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders, plain
+from graphirl.labels import as_numbers, label_index, locate, table_index, unknown_labels
 from graphirl.lmdp._solution import Solution, check_solution
-from graphirl.states import StateSpace, as_numbers, label_index, locate, table_index, unknown_labels
+from graphirl.states import StateSpace
 
 Path: TypeAlias = Iterable[Hashable]
 Paths: TypeAlias = Iterable[Path] | Mapping[Any, Path] | pd.Series
@@ -39,8 +40,8 @@ def path_log_likelihood(
         result's ``attrs["skipped"]``.
     """
     check_solution(model)
-    trips, walks = _read_paths(paths)
-    counts, skipped = _count_moves(model._problem.space, trips, walks, skip_unknown)
+    trips, walks = read_paths(paths)
+    counts, skipped = count_moves(model._problem.space, trips, walks, skip_unknown)
     totals = np.column_stack([counts @ model._log_policy(i) for i in range(len(model.groups))])
     table = pd.DataFrame(totals, table_index(trips), model.groups.view())
     table.attrs["skipped"] = skipped
@@ -103,7 +104,7 @@ def forecast(
     True
     """
     check_whole("steps", steps, least=0)
-    walk = _read_path(path, "the path")
+    walk = read_path(path, "the path")
     shares = group_posterior(model, [walk], prior=prior, skip_unknown=skip_unknown).to_numpy()[0]
     space = model._problem.space
     last, has_ended = _position(space.states, walk[-1], "state"), space.degrees == 0
@@ -153,7 +154,7 @@ def _position(known: pd.Index, label: Hashable, kind: str) -> int:
     return int(locate(known, [label], kind)[0])
 
 
-def _read_paths(paths: Paths) -> tuple[pd.Index, list[list[Hashable]]]:
+def read_paths(paths: Paths) -> tuple[pd.Index, list[list[Hashable]]]:
     if isinstance(paths, str | pd.DataFrame) or not isinstance(paths, Iterable):
         raise DataError(
             "paths must be lists of states, in a list or in a mapping or Series by trip; "
@@ -161,10 +162,10 @@ def _read_paths(paths: Paths) -> tuple[pd.Index, list[list[Hashable]]]:
         )
     named = list(paths.items() if isinstance(paths, Mapping | pd.Series) else enumerate(paths))
     trips = label_index((trip for trip, _ in named), "trip")
-    return trips, [_read_path(path, f"path {plain(trip)!r}") for trip, path in named]
+    return trips, [read_path(path, f"path {plain(trip)!r}") for trip, path in named]
 
 
-def _read_path(path: Any, name: str) -> list[Hashable]:
+def read_path(path: Any, name: str) -> list[Hashable]:
     if isinstance(path, str | Mapping | Set | pd.DataFrame) or not isinstance(path, Iterable):
         raise DataError(f"{name} must be a list of states, not {path!r:.60}")
     if not (walk := list(path)):
@@ -172,7 +173,7 @@ def _read_path(path: Any, name: str) -> list[Hashable]:
     return walk
 
 
-def _count_moves(
+def count_moves(
     space: StateSpace, trips: pd.Index, walks: list[list[Hashable]], skip_unknown: bool
 ) -> tuple[sparse.csr_array, int]:
     """The moves as a (path, edge) matrix, and the number of those that have no edge."""

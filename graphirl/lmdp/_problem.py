@@ -11,17 +11,10 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import ModelError, check_memory, counted, offenders
+from graphirl.labels import as_numbers, label_index, locate
 from graphirl.lmdp._bellman import Bellman, distances_to
 from graphirl.lmdp._choices import Rows
-from graphirl.states import (
-    DEFAULT_GROUP,
-    Links,
-    StateSpace,
-    as_numbers,
-    compile_graph,
-    label_index,
-    locate,
-)
+from graphirl.states import DEFAULT_GROUP, Links, StateSpace, compile_graph
 
 DEFAULT_GAMMA = 0.95
 MEMORY_LIMIT = 16 * 2**30

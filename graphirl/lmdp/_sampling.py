@@ -9,7 +9,7 @@ from graphirl.lmdp._behaviour import Start, start_weights
 from graphirl.lmdp._solution import Solution, check_solution
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
-from graphirl.transitions._encode import without_passive
+from graphirl.transitions.internal import without_passive
 
 
 def sample_moves(model: Solution, per_state: int, *, seed: int = 0) -> Transitions:

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from graphirl._notebook import html_view
 from graphirl.errors import DataError, ModelError, check_memory, counted, plain
+from graphirl.labels import unknown_labels
 from graphirl.lmdp._choices import Choices
 from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, read_problem
-from graphirl.states import unknown_labels
-from graphirl.transitions import _encode
-from graphirl.transitions._log import Transitions, check_log
+from graphirl.notebook import html_view
+from graphirl.transitions import Transitions, _encode
+from graphirl.transitions.internal import check_log
 
 
 class Score(float):

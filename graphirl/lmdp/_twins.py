@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import ModelError, offenders
+from graphirl.labels import as_numbers, label_index, locate
 from graphirl.lmdp._problem import Problem
 from graphirl.lmdp._solution import Solution, check_solution
-from graphirl.states import DEFAULT_GROUP, as_numbers, compile_graph, label_index, locate
+from graphirl.states import DEFAULT_GROUP, compile_graph
 
 
 def shift(model: Solution, offsets: Mapping[Hashable, float] | pd.Series) -> Solution:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from graphirl._notebook import html_view
 from graphirl.errors import DataError, ModelError, check_whole
 from graphirl.motbf._basis import Basis, Domain
 from graphirl.motbf._local import ParentBasis, Spline
 from graphirl.motbf._piecewise import Piecewise
 from graphirl.motbf._quadrature import gauss_nodes, subdivide
+from graphirl.notebook import html_view
 
 _ROUNDING = 1e-9  # of the peak: how far below zero a density may dip and still count as one
 

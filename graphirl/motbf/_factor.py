@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, ModelError, offenders
+from graphirl.labels import as_numbers, label_index, unknown_labels
 from graphirl.motbf._basis import Basis
 from graphirl.motbf._steps import rescaled
-from graphirl.states import as_numbers, label_index, unknown_labels
 
 # What an axis runs over: the states of a discrete variable, or the basis of a continuous one.
 Frame: TypeAlias = pd.Index | Basis

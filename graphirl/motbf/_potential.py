@@ -15,11 +15,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from graphirl.errors import DataError, ModelError, check_memory, counted, offenders
+from graphirl.labels import label_index, unknown_labels
 from graphirl.motbf._basis import Basis
 from graphirl.motbf._circuit import Circuit, Layout
 from graphirl.motbf._density import Density
 from graphirl.motbf._factor import Factor, Frame, Points, encode, frame_size, read_frame
-from graphirl.states import label_index, unknown_labels
 
 MEMORY_LIMIT = 4 * 2**30
 _BATCH_BYTES = 2**25

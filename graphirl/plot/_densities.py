@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from graphirl.bn import HybridNetwork
-from graphirl.bn._batch import Batch
+from graphirl.bn.internal import Batch
 from graphirl.errors import DataError, LimitError, counted, offenders
 from graphirl.motbf import Basis
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten

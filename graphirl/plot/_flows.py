@@ -10,9 +10,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from graphirl import lmdp
-from graphirl.irl._traffic import traffic
-from graphirl.lmdp._behaviour import Start
-from graphirl.lmdp._changes import joint_space, open_edges
+from graphirl.irl.internal import traffic
+from graphirl.lmdp.internal import Start, joint_space, open_edges
 from graphirl.plot._maps import check_model, choose_groups, draw_panels, focused
 from graphirl.plot._marks import draw_flows, mark_closed
 from graphirl.plot._scene import Scene, arrange

@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from graphirl.bn import HybridNetwork, Interval, Likelihood
-from graphirl.bn._evidence import Findings, read_evidence
+from graphirl.bn.internal import Findings, read_evidence
 from graphirl.errors import LimitError
 from graphirl.motbf import Basis
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from graphirl.bn import HybridNetwork
-from graphirl.bn._evidence import Findings
+from graphirl.bn.internal import Findings
 from graphirl.errors import DataError
 from graphirl.motbf import Density
 from graphirl.plot._figure import ACCENT, FAINT, MUTED, figure_of, literal, shorten

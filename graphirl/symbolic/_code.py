@@ -9,11 +9,10 @@ from scipy import sparse
 
 from graphirl import lmdp
 from graphirl.irl import _vb_kernels as kernels
-from graphirl.irl._curvature import Curvature
-from graphirl.irl._features import Design
-from graphirl.irl._laplace_model import Model, Strengths
+from graphirl.irl.internal import Curvature, Design, Model, Strengths
+from graphirl.labels import label_index
 from graphirl.lmdp import _bellman, _choices, _problem, _twins
-from graphirl.states import StateSpace, label_index
+from graphirl.states import StateSpace
 from graphirl.symbolic import _laplace_world as m
 from graphirl.symbolic import _world as s
 

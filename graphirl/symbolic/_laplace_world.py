@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
-from graphirl.irl._laplace_model import COEFFICIENT_RIDGE, VALUE_RIDGE
+from graphirl.irl.internal import COEFFICIENT_RIDGE, VALUE_RIDGE
 from graphirl.symbolic import _world as s
 
 omega = s.table("omega", s.EDGES, real=True)

@@ -7,8 +7,8 @@ import networkx as nx
 import numpy as np
 
 from graphirl import bn, motbf
-from graphirl.bn._evidence import read_evidence
-from graphirl.motbf._carrier import Window
+from graphirl.bn.internal import read_evidence
+from graphirl.motbf.internal import Window
 from graphirl.symbolic import _functions as f
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from graphirl._notebook import html_view
+from graphirl.notebook import html_view
 
 _TEXT_IN_LATEX = str.maketrans(
     {sign: rf"\{sign}" for sign in "&%$#_{}"}

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, counted, offenders
-from graphirl.states import StateSpace, compile_graph, label_index, unknown_labels
+from graphirl.labels import label_index, unknown_labels
+from graphirl.states import StateSpace, compile_graph
 
 
 def distinct(labels: pd.Series, name: str) -> pd.Index:

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from graphirl._notebook import html_view
 from graphirl.errors import DataError, check_whole, counted, offenders
-from graphirl.states import StateSpace, compile_graph, label_index
+from graphirl.labels import label_index
+from graphirl.notebook import html_view
+from graphirl.states import StateSpace, compile_graph
 from graphirl.transitions import _dask, _encode, _frames
 from graphirl.transitions._frames import MOVE_COLUMNS, Paths
 

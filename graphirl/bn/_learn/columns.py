@@ -10,8 +10,8 @@ import pandas as pd
 from graphirl.bn._cells import describe_cells, is_missing, real_numbers, state_numbers
 from graphirl.bn._learn.variables import Categorical, Real, Variable
 from graphirl.errors import DataError, GraphIRLWarning, LimitError, offenders
-from graphirl.motbf._basis import Domain
-from graphirl.states import appearance, label_index
+from graphirl.labels import appearance, label_index
+from graphirl.motbf.internal import Domain
 
 _MOST_CODES = 10  # distinct whole numbers that are still taken for categories
 _MOST_STATES, _MOST_NAMED_STATES = 500, 5000

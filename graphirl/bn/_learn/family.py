@@ -19,7 +19,7 @@ from scipy import sparse
 from graphirl.bn._learn.backoff import Regressions, products_of_pairs
 from graphirl.bn._learn.variables import Real, Variable
 from graphirl.motbf import Basis
-from graphirl.motbf._factor import frame_size, local_terms
+from graphirl.motbf.internal import frame_size, local_terms
 
 _POOLED_STEPS, _BLEND_STEPS, _TABLE_STEPS = 30, 12, 8
 _POOLED_SHARE = 0.002  # always in the blend, so that nothing that was seen is ruled out

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from graphirl.motbf import Cells, Hats, Spline
-from graphirl.motbf._basis import Domain
+from graphirl.motbf.internal import Domain
 
 HEAD_CELLS = (1, 2, 3, 4, 6, 9, 13, 18, 26, 36, 50)
 PARENT_CELLS = (1, 2, 4, 8, 16, 32)  # nested, so that a variable's children share split points
