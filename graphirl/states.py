@@ -22,6 +22,16 @@ __all__: list[str] = []
 
 DEFAULT_GROUP = "all"
 _MODEL_ATTRIBUTES = {"cost", "passive", "terminal"}
+_STORED = (
+    "states",
+    "sources",
+    "targets",
+    "weights",
+    "terminal",
+    "node_attributes",
+    "edge_attributes",
+    "graph_attributes",
+)
 
 Attributes = Mapping[Hashable, list[Any]]
 
@@ -145,6 +155,13 @@ class StateSpace:
             (*ends, data) for ends, data in zip(self.edge_labels(), edge_data, strict=True)
         )
         return graph
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STORED}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(**{name: state[name] for name in _STORED})
 
 
 class Links(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
@@ -257,6 +257,13 @@ class Transitions:
 
     def __radd__(self, other: int) -> Self:
         return self if other == 0 else NotImplemented  # lets sum() add logs
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {"space": self._space, "groups": self._groups, "rows": self._rows}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(state["space"], state["groups"], state["rows"])
 
     def _repr_html_(self) -> str:
         return html_view(self, {"Moves": self.to_frame()})

@@ -8,9 +8,16 @@ from graphirl.transitions._checks import (
     ranks_in_time,
     refuse_rows,
 )
-from graphirl.transitions._encode import distinct, positions, without_passive
+from graphirl.transitions._encode import (
+    describe_strays,
+    distinct,
+    edge_numbers,
+    positions,
+    without_passive,
+)
 from graphirl.transitions._frames import warn_of_synonyms
 from graphirl.transitions._log import check_log
+from graphirl.transitions._numbered import counts_of, log_from_numbers, on_space, space_of
 
 __all__ = [
     "ISO_OFFSET",
@@ -18,10 +25,16 @@ __all__ = [
     "BadRows",
     "check_log",
     "column",
+    "counts_of",
+    "describe_strays",
     "distinct",
+    "edge_numbers",
+    "log_from_numbers",
+    "on_space",
     "positions",
     "ranks_in_time",
     "refuse_rows",
+    "space_of",
     "warn_of_synonyms",
     "without_passive",
 ]
