@@ -11,6 +11,14 @@ settings.register_profile("quick", derandomize=True, max_examples=30, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Let `-m public_data` select the tests that use that fixture."""
+    for item in items:
+        if "public_data" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.public_data)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data sets, which is not part of the repository."""
