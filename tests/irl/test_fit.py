@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 
-from graphirl import Transitions, irl, lmdp, progress
+from graphirl import Transitions, irl, lmdp
 from graphirl.errors import ConvergenceWarning, DataError, LimitError, ModelError
 
 from support.worlds import random_world, seeds
@@ -70,7 +70,7 @@ def test_iteration_cap_warns(world, method):
 
 @pytest.mark.parametrize("progress", [True, False])
 def test_long_fits_show_progress(world, monkeypatch, capsys, progress):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("graphirl.progress._QUIET_SECONDS", 0)
     irl.fit(lmdp.sample_moves(world, 20), method="vb", progress=progress)
     assert ("variational Bayes" in capsys.readouterr().err) == progress
 
