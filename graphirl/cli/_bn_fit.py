@@ -13,7 +13,8 @@ from graphirl.cli._bn_names import named
 from graphirl.cli._options import add_spelling, spelling
 from graphirl.cli._output import staged
 from graphirl.errors import DataError, FileError, LimitError, ModelError, counted
-from graphirl.io.internal import naming, number_cells, refuse
+from graphirl.io.internal import naming
+from graphirl.tables import number_cells, refuse_cells
 
 _FLAGS = {"missing=": "--missing", "discrete=": "--discrete", "rop it": "rop it with --drop"}
 
@@ -56,6 +57,8 @@ def run(args: argparse.Namespace) -> int:
             args.table, dropped, others="auto", missing=args.missing, **spelling(args)
         ).drop(columns=args.drop)
         table.index += 1  # as the reader counts rows
+        for name in table.select_dtypes(["datetime", "datetimetz"]):
+            table[name] = table[name].astype("string")  # dates are learned as categories
         with naming(args.table):
             net = _fit(table, structure, args)
         io.save(net, draft / args.out.name)
@@ -95,8 +98,9 @@ def _refuse_stray_text(table: pd.DataFrame, discrete: Collection[Hashable]) -> N
         is_number = number_cells(cells)
         words = cells[~is_number]
         if name not in discrete and len(words) and cells[is_number].nunique() > 2 * words.nunique():
-            refuse(
-                words,
+            refuse_cells(
+                cells,
+                ~is_number,
                 "stands among numbers. If it marks a missing value, pass it as --missing; if the "
                 "column holds categories, name it in --discrete",
             )

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 
 from graphirl.errors import DataError, offenders
-from graphirl.io.internal import name_key
+from graphirl.tables import name_key
 
 _LISTED = 20
 

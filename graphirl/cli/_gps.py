@@ -11,7 +11,8 @@ from graphirl import Transitions, gps, io
 from graphirl.cli._graph import read_graph
 from graphirl.cli._options import GPS_DEFAULTS, spelling
 from graphirl.errors import DataError, GraphIRLWarning, ModelError, counted, offenders
-from graphirl.io.internal import find_columns, name_key, naming, peek_header, spellings
+from graphirl.io.internal import naming, peek_header
+from graphirl.tables import find_columns, roles_present
 
 _BY_CLOCK = ("time-of-day", "weekday")
 _VISIT_COLUMNS = ("state", "source_trip", "group", "held_out")
@@ -32,14 +33,11 @@ def is_gps(args: argparse.Namespace) -> bool:
     """Tell whether a flag, or else the table's header, says that it holds points."""
     if args.lon or args.lat:
         return True
-    layouts = [[args.source, args.target], [args.trip, args.time, args.state]]
-    place = {"lon": None, "lat": None}
+    layouts = [{"source", "target"}, {"trip", "time", "state"}]
+    roles = {role: getattr(args, role) for role in set.union(*layouts)} | {"lon": None, "lat": None}
     with naming(args.log):
-        wanted = [*layouts[0], *layouts[1], *spellings(place)]
-        header = peek_header(args.log, wanted, args.encoding)
-    keys = set(map(name_key, header))
-    has_place = all(keys & set(map(name_key, spellings({axis: None}))) for axis in place)
-    is_log = any(keys >= set(map(name_key, layout)) for layout in layouts)
+        present = roles_present(peek_header(args.log, roles, args.encoding), roles)
+    has_place, is_log = present >= {"lon", "lat"}, any(present >= layout for layout in layouts)
     if flags := [name for name in GPS_DEFAULTS if getattr(args, name) is not None]:
         if is_log and not has_place:
             advice = "; a log's groups are named with --group" if "group_by" in flags else ""
@@ -134,7 +132,9 @@ def _group_column(points: pd.DataFrame, args: argparse.Namespace) -> str | None:
     if args.group_by in (*_BY_CLOCK, "destination") or not (args.group_by or args.group):
         return None
     named = args.group_by or (None if args.group == "group" else args.group)
-    return find_columns(points.columns, {"group": named}, optional=["group"]).get("group")
+    return find_columns(points.columns, {"group": named}, optional=() if named else ["group"]).get(
+        "group"
+    )
 
 
 def _is_in_degrees(graph: nx.Graph) -> bool:

@@ -9,7 +9,7 @@ import networkx as nx
 from graphirl import io
 from graphirl.cli._options import spelling
 from graphirl.errors import DataError
-from graphirl.io.internal import name_key
+from graphirl.tables import name_key
 
 
 def read_graph(args: argparse.Namespace) -> nx.Graph | None:

@@ -14,9 +14,8 @@ from scipy.cluster.vq import kmeans, vq
 
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.gps._network import Network
-from graphirl.gps._times import local_times
 from graphirl.labels import as_numbers, label_index
-from graphirl.transitions.internal import column, distinct, positions, ranks_in_time
+from graphirl.tables import column, distinct, local_times, positions, ranks_in_time
 
 Periods = int | Sequence[float] | Mapping[Any, tuple[float, float]]
 

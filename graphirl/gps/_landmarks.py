@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 from graphirl.errors import DataError
 from graphirl.gps._nearest import filled_in, visits_by_piece
 from graphirl.gps._plane import DEGREES, Plane
-from graphirl.gps._times import Zone
-from graphirl.gps._traces import Columns, check_positive, cleaned, read_points
+from graphirl.gps._traces import PointColumns, check_positive, cleaned, sorted_traces
+from graphirl.tables import Zone
 
 _CENTRING_ROUNDS = 5
 _CLEARANCE = 0.7  # spacings; landmarks packed this tightly end up about one spacing apart
@@ -48,7 +48,7 @@ def landmark_graph(
     A DiGraph with `x` and `y` in degrees on its nodes, and `length` in metres on its edges.
     """
     check_positive(spacing=spacing, max_gap=max_gap, max_speed=max_speed)
-    traces, _ = read_points(points, Columns(trip, time, lon, lat, crs, tz))
+    traces, _ = sorted_traces(points, PointColumns(trip, time, lon, lat, crs, tz).found_in(points))
     plane = Plane(traces.places)
     traces = cleaned(traces, plane, max_gap, max_speed)
     filled, _ = filled_in(traces.only(np.bincount(traces.pieces)[traces.pieces] > 1), spacing)

@@ -11,9 +11,9 @@ from graphirl.errors import DataError, GraphIRLWarning
 from graphirl.gps._nearest import match_landmarks
 from graphirl.gps._network import Network
 from graphirl.gps._streets import match_streets
-from graphirl.gps._times import Zone
-from graphirl.gps._traces import Columns, Traces, check_positive, cleaned, read_points
+from graphirl.gps._traces import PointColumns, Traces, check_positive, cleaned, sorted_traces
 from graphirl.gps._walk import carried_columns, tabulate
+from graphirl.tables import Zone
 
 _WORRYING_LOSS = 0.25  # of the points
 
@@ -43,7 +43,7 @@ def match(
         From `landmark_graph`, or a street graph with `x` and `y` on its nodes, in degrees or in
         its "crs". An edge's "geometry" is followed if it has one.
     trip, time, lon, lat
-        Column names. Times are Unix times, timestamps or ISO 8601 text.
+        Column names. Times are Unix times, timestamps or text as in `io.read_table`.
     crs
         The projection of `lon` and `lat`, such as "EPSG:32616", if they are not degrees.
     tz
@@ -74,8 +74,8 @@ def match(
     check_positive(
         noise=noise, max_gap=max_gap, max_speed=max_speed, radius=1 if radius is None else radius
     )
-    names, network = Columns(trip, time, lon, lat, crs, tz), Network(graph)
-    in_degrees, restore = read_points(points, names)
+    names, network = PointColumns(trip, time, lon, lat, crs, tz).found_in(points), Network(graph)
+    in_degrees, restore = sorted_traces(points, names)
     others = carried_columns(points, names)
     traces = cleaned(in_degrees, network.plane, max_gap, max_speed)
     if spacing := float(graph.graph.get("spacing", 0)):
@@ -94,9 +94,9 @@ def match(
         raise DataError(f"no trip moves along an edge of the graph: {report}")
     if used < (1 - _WORRYING_LOSS) * len(points):
         warnings.warn(f"many points were left out: {report}", GraphIRLWarning, stacklevel=2)
-    visits = tabulate(walks, traces, network.states, points[trip], others, restore)
+    visits = tabulate(walks, traces, network.states, points[names.trip], others, restore)
     visits.attrs["report"] = report | {
-        "trips": points[trip].nunique(),
+        "trips": points[names.trip].nunique(),
         "trips used": visits.source_trip.nunique(),
     }
     return visits

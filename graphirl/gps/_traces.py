@@ -12,14 +12,13 @@ import shapely
 
 from graphirl.errors import DataError, ModelError
 from graphirl.gps._plane import Plane, to_degrees
-from graphirl.gps._times import Zone, read_times
-from graphirl.transitions.internal import column, refuse_rows
+from graphirl.tables import Zone, column, refuse_rows, to_seconds, usual_names
 
 _SHORTEST_JUMP = 150.0  # metres; below this a high speed is only noise over a short time
 _LONGEST_GLITCH = 3  # points
 
 
-class Columns(NamedTuple):
+class PointColumns(NamedTuple):
     """Where a table keeps its points, and how to read them."""
 
     trip: str
@@ -28,6 +27,13 @@ class Columns(NamedTuple):
     lat: str
     crs: Any
     tz: Zone
+
+    def found_in(self, points: pd.DataFrame) -> Self:
+        """Put usual names, such as trip_id, for default ones that the table lacks."""
+        names = {"trip": self.trip, "time": self.time}
+        if not hasattr(points, "geometry"):
+            names |= {"lon": self.lon, "lat": self.lat}
+        return self._replace(**dict(zip(names, usual_names(points, **names), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +85,14 @@ class Traces:
         return map(slice, starts, [*starts[1:], len(self.rows)])
 
 
-def read_points(points: pd.DataFrame, names: Columns) -> tuple[Traces, Callable[[np.ndarray], Any]]:
+def sorted_traces(
+    points: pd.DataFrame, names: PointColumns
+) -> tuple[Traces, Callable[[np.ndarray], Any]]:
     """Return the points in degrees, a piece for each trip, and the function that restores times."""
     trips, _ = pd.factorize(column(points, names.trip))
     if points.empty:
         raise DataError("the table has no points")
-    seconds, restore = read_times(_column_with_gaps(points, names.time), names.tz)
+    seconds, restore = to_seconds(column(points, names.time, may_have_gaps=True), names.tz)
     degrees = _degrees(points, names)
     order = np.lexsort((seconds, trips))
     traces = Traces(
@@ -126,30 +134,25 @@ def check_positive(**options: Any) -> None:
             raise ModelError(f"{name} must be a positive number, not {value!r}")
 
 
-def uses_geometry(points: pd.DataFrame, names: Columns) -> bool:
+def uses_geometry(points: pd.DataFrame, names: PointColumns) -> bool:
     return names.lon not in points.columns and hasattr(points, "geometry")
 
 
-def _degrees(points: pd.DataFrame, names: Columns) -> np.ndarray:
+def _degrees(points: pd.DataFrame, names: PointColumns) -> np.ndarray:
     if uses_geometry(points, names):
         shapes: Any = np.array(points.geometry, dtype=object)
         is_other = ~(shapely.is_geometry(shapes) | pd.isna(shapes))
-        refuse_rows(pd.Series(is_other, points.index), "the geometry is not a shapely point")
+        refuse_rows(pd.Series(is_other, points.index), "geometry", "is not a shapely point")
         shapes[pd.isna(shapes)] = None
         refuse_rows(
-            pd.Series(shapely.get_type_id(shapes) > 0, points.index), "the geometry is not a point"
+            pd.Series(shapely.get_type_id(shapes) > 0, points.index), "geometry", "is not a point"
         )
         shapes[shapely.is_empty(shapes)] = None
         coordinates = np.column_stack([shapely.get_x(shapes), shapely.get_y(shapes)])
         return to_degrees(coordinates, names.crs or getattr(points, "crs", None), "the points")
     axes = []
     for name in (names.lon, names.lat):
-        cells = _column_with_gaps(points, name)
+        cells = column(points, name, may_have_gaps=True)
         axes.append(pd.to_numeric(cells, errors="coerce").astype(float))
-        refuse_rows(cells.notna() & axes[-1].isna(), f"column {name!r} is not a number")
+        refuse_rows(cells.notna() & axes[-1].isna(), name, "is not a number")
     return to_degrees(np.column_stack(axes), names.crs, "the points")
-
-
-def _column_with_gaps(points: pd.DataFrame, name: str) -> pd.Series:
-    column(points[:0], name)  # only checks that it is there
-    return points[name]

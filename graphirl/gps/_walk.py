@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from graphirl.gps._traces import Columns, Traces, uses_geometry
+from graphirl.gps._traces import PointColumns, Traces, uses_geometry
 
 _ADDED = ("trip", "time", "state", "source_trip")
 
@@ -20,7 +20,7 @@ class Walk(NamedTuple):
     points: slice
 
 
-def carried_columns(points: pd.DataFrame, names: Columns) -> pd.DataFrame:
+def carried_columns(points: pd.DataFrame, names: PointColumns) -> pd.DataFrame:
     used = [names.trip, names.time, names.lon, names.lat]
     if uses_geometry(points, names):
         used.append(points.geometry.name)

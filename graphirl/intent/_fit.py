@@ -16,8 +16,8 @@ from graphirl.intent._model import Model, _log_joint, check_weight
 from graphirl.intent._trips import USUAL_CONTEXT, read_pieces, rows_for, trip_context, truncate
 from graphirl.labels import as_numbers
 from graphirl.motbf.internal import Domain
+from graphirl.tables import column, distinct, positions
 from graphirl.transitions import Transitions
-from graphirl.transitions.internal import column, distinct, positions
 
 _FOLDS = 3
 _SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of a held-out trip, at which its group is guessed

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, ModelError, counted, offenders
-from graphirl.gps.internal import Trips, find_trips, read_times, start_times
+from graphirl.gps.internal import Trips, find_trips, start_times
 from graphirl.labels import as_numbers
 from graphirl.lmdp.internal import Paths, read_paths
-from graphirl.transitions.internal import column, ranks_in_time
+from graphirl.tables import column, ranks_in_time, to_seconds
 
 USUAL_CONTEXT = ("start_hour", "origin_x", "origin_y", "duration")
 
@@ -108,7 +108,7 @@ def _read(name: str, visits: pd.DataFrame, graph: nx.Graph, trips: Trips, tz: st
         starts = start_times(visits, trips, tz)
         return (starts - starts.normalize()).total_seconds().to_numpy() / 3600
     if name == "duration":
-        seconds = np.asarray(read_times(visits["time"], tz)[0])
+        seconds = np.asarray(to_seconds(visits["time"], tz)[0])
         return (seconds[trips.last] - seconds[trips.first]) / 60
     if name in ("origin_x", "origin_y"):
         origins, axis = column(visits, "state").iloc[trips.first], name[-1]

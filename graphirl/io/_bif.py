@@ -11,8 +11,7 @@ from xml.etree.ElementTree import ParseError
 
 from graphirl.bn import HybridNetwork, from_pgmpy
 from graphirl.errors import DataError, FileError, ModelError, offenders
-from graphirl.io._files import PathLike, cause, format_suffix, reading
-from graphirl.io._tables import naming
+from graphirl.io._files import PathLike, cause, format_suffix, naming, reading
 
 NETWORK_FORMATS = {".bif": "BIF", ".xmlbif": "XMLBIF", ".bifxml": "XMLBIF", ".xml": "XMLBIF"}
 # The parsers validate little, so a bad file fails wherever it first trips them.

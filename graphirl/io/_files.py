@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from graphirl.errors import FileError
+from graphirl.errors import DataError, FileError
 
 PathLike = str | os.PathLike[str]
 
@@ -30,6 +30,15 @@ def reading(path: Path, mode: str = "rb", encoding: str | None = None) -> Iterat
             yield stream
     except (OSError, EOFError, zlib.error) as error:
         raise FileError(f"cannot read {path}: {cause(error)}") from error
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name in front of any complaint about its contents."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error
 
 
 @contextmanager

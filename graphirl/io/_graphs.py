@@ -1,5 +1,6 @@
 """Read a state graph from tables of edges and nodes, or from GraphML."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -8,11 +9,9 @@ import networkx as nx
 import pandas as pd
 
 from graphirl.errors import DataError, FileError, counted, offenders
-from graphirl.io._cells import refuse
-from graphirl.io._files import PathLike, cause, format_suffix, reading
-from graphirl.io._headers import read_roles
-from graphirl.io._ids import id_labels
-from graphirl.io._tables import naming
+from graphirl.io._files import PathLike, cause, format_suffix, naming, reading
+from graphirl.io._tables import read_roles
+from graphirl.tables import Spelling, id_labels, refuse_cells
 
 _EDGE_NUMBERS = ("passive", "cost", "length")
 _NUMBERS = (*_EDGE_NUMBERS, "x", "y", "lon", "lat", "gamma")
@@ -63,22 +62,18 @@ def read_graph(
     networkx.Graph
         A multigraph if an edge with attributes is listed more than once.
     """
-    spelling: dict[str, Any] = {"decimal": decimal, "encoding": encoding}
+    read = partial(read_roles, kinds=_KINDS, spelling=Spelling(decimal), encoding=encoding)
     if format_suffix(Path(path)) in (".graphml", ".xml"):
         with naming(path):
             graph = _read_graphml(Path(path))
         graph = graph.to_undirected() if undirected else graph
     else:
         roles = {"source": source, "target": target} | dict.fromkeys(_EDGE_EXTRAS)
-        edges = read_roles(
-            path, roles, _KINDS, optional=_EDGE_EXTRAS, gappy=["geometry"], **spelling
-        )
+        edges = read(path, roles, optional=_EDGE_EXTRAS, may_have_gaps=["geometry"])
         graph = _from_edges(edges, undirected)
     if nodes is not None:
         roles = {"node": node} | dict.fromkeys(_NODE_EXTRAS)
-        table = read_roles(
-            nodes, roles, _KINDS, optional=_NODE_EXTRAS, gappy=("cost", "terminal"), **spelling
-        )
+        table = read(nodes, roles, optional=_NODE_EXTRAS, may_have_gaps=["cost", "terminal"])
         with naming(nodes):
             _add_nodes(graph, table)
     if crs is not None:
@@ -99,8 +94,7 @@ def _from_edges(edges: pd.DataFrame, undirected: bool) -> nx.Graph:
 
 def _add_nodes(graph: nx.Graph, table: pd.DataFrame) -> None:
     ids = table.pop("node")
-    if ids.duplicated().any():
-        refuse(ids[ids.duplicated()], "is listed twice")
+    refuse_cells(ids, ids.duplicated(), "is listed twice")
     if ("x" in table) != ("y" in table):
         raise DataError("there is a column for one coordinate only; call them x, y or lon, lat")
     listed = set(ids)

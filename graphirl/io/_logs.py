@@ -1,19 +1,18 @@
 """Read a log from a table of moves or of visits."""
 
 from collections.abc import Hashable, Iterable
-from pathlib import Path
 
 import networkx as nx
 import pandas as pd
 
+from graphirl import tables
 from graphirl.errors import DataError, offenders
 from graphirl.io._files import PathLike
-from graphirl.io._ids import id_labels
-from graphirl.io._rows import name_key, opened
-from graphirl.io._staging import StagedLog
-from graphirl.io._tables import check_spelling, naming
+from graphirl.io._staging import count_moves, count_visits, distinct_ids
+from graphirl.io._table_file import open_table
+from graphirl.states import DEFAULT_GROUP
 from graphirl.transitions import Transitions
-from graphirl.transitions.internal import warn_of_synonyms
+from graphirl.transitions.internal import log_from_moves
 
 
 def read_log(
@@ -46,49 +45,49 @@ def read_log(
         A log whose state and group labels to use: the training log, when reading a test log.
     source, target, count, trip, time, state, group : str
         Column names, as in `Transitions.from_frame` and `Transitions.from_visits`. The columns
-        "count" and "group" may be absent; None leaves them out.
+        "count" and "group" may be absent; None leaves them out. "trip" and "time" may go by
+        the usual names that `read_points` knows, such as ``trip_id`` and ``timestamp``.
     decimal, date_order, encoding
         As in `read_table`.
     """
     moves = {"source": source, "target": target}
-    visits = {"trip": trip, "time": time, "state": state}
-    check_spelling(decimal, date_order)
-    with naming(path), opened(Path(path), [*moves.values(), *visits.values()], encoding) as file:
-        header = file.names
-        if has_moves := _has_columns(header, moves):
-            names = {**moves, "group": group, "count": count}
-        elif _has_columns(header, visits):
-            names = {**visits, "group": group}
+    visits = {"trip": None if trip == "trip" else trip, "time": None if time == "time" else time}
+    visits["state"] = state
+    spelling = tables.Spelling(decimal, date_order)
+    with open_table(path, {**moves, **visits}, spelling, encoding) as file:
+        present = tables.roles_present(file.header, {**moves, **visits})
+        if has_moves := present >= set(moves):
+            roles = {**moves, "group": group, "count": count}
+        elif present >= set(visits):
+            roles = {**visits, "group": group}
         else:
             raise DataError(
                 f"a log needs the columns {source!r} and {target!r}, or {trip!r}, {time!r} and "
-                f"{state!r}, but the header has {offenders([name[:40] for name in header])}; name "
-                "yours with source= and target= (--source, --target), or trip=, time= and state="
+                f"{state!r}, but the header has {offenders([name[:40] for name in file.header])}; "
+                "name yours with source= and target= (--source, --target), or trip=, time= "
+                "and state="
             )
-        used = {role: name for role, name in names.items() if name}
-        optional = [role for role in ("group", "count") if used.get(role) == role]
-        for role in optional:
-            if not _has_columns(header, {role: role}):
-                warn_of_synonyms([name for name in header if name not in used.values()], role)
-        rows = StagedLog(file, used, optional, decimal, date_order)
-        table = rows.count_moves() if has_moves else rows.count_visits()
+        roles = {role: name for role, name in roles.items() if name or role in visits}
+        optional = [role for role in ("group", "count") if roles.get(role) == role]
+        names = tables.find_columns(file.header, roles, optional)
+        for role in (role for role in optional if role not in names):
+            tables.warn_of_unread([n for n in file.header if n not in names.values()], role)
+        file.stage(names.values())
+        table = (count_moves if has_moves else count_visits)(file, names)
+
+        def label(
+            columns: list[str], roles: Iterable[str], known: Iterable[Hashable] | None
+        ) -> None:
+            # Every id has a say in the labels, even that of a visit which makes no move.
+            ids = (text for role in roles for text in distinct_ids(file, names[role]))
+            lookup = pd.Series(tables.id_labels(ids, known), dtype=object)
+            for name in columns:
+                table[name] = table[name].map(lookup)
 
         known_states = graph if like is None or graph is not None else like.states
-        _label(table, ["source", "target"], known_states)
-        if "group" in table:
-            _label(table, ["group"], None if like is None else like.groups)
-        # The last visit of a trip has a say in the labels, but starts no move.
-        return Transitions.from_frame(table.dropna(subset="target"), graph)
-
-
-def _has_columns(header: list[str], names: dict[str, str]) -> bool:
-    return set(map(name_key, names.values())) <= set(map(name_key, header))
-
-
-def _label(table: pd.DataFrame, columns: list[str], known: Iterable[Hashable] | None) -> None:
-    """Replace the ids in these columns by labels."""
-    ids = (text for name in columns for text in table[name].dropna().unique())
-    labels = id_labels(ids, known)
-    lookup = pd.Series(list(labels.values()), list(labels), dtype=object)
-    for name in columns:
-        table[name] = table[name].map(lookup)
+        label(list(moves), moves if has_moves else ["state"], known_states)
+        if "group" in names:
+            label(["group"], ["group"], None if like is None else like.groups)
+        return log_from_moves(
+            table if "group" in names else table.assign(group=DEFAULT_GROUP), graph
+        )

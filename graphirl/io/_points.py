@@ -3,8 +3,8 @@
 import pandas as pd
 
 from graphirl.io._files import PathLike
-from graphirl.io._headers import read_roles
-from graphirl.io._ids import id_labels
+from graphirl.io._tables import read_roles
+from graphirl.tables import Spelling, id_labels
 
 _KINDS = {"time": "time", "lon": "number", "lat": "number"}
 
@@ -39,13 +39,9 @@ def read_points(
         numbered from 1. An empty time or coordinate is NaN, for `gps.match` to report. Times with
         offsets come back in UTC, so pass ``tz=`` to whatever needs the local clock.
     """
-    points = read_roles(
-        path,
+    roles, spelling = (
         {"trip": trip, "time": time, "lon": lon, "lat": lat},
-        _KINDS,
-        gappy=_KINDS,
-        decimal=decimal,
-        date_order=date_order,
-        encoding=encoding,
+        Spelling(decimal, date_order),
     )
+    points = read_roles(path, roles, _KINDS, spelling, encoding, may_have_gaps=_KINDS)
     return points.assign(trip=points["trip"].map(id_labels(points["trip"].unique())))

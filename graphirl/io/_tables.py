@@ -1,17 +1,17 @@
 """Read and write tables."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from graphirl.errors import DataError, FileError, ModelError, offenders, plain
-from graphirl.io._cells import are_numbers, refuse, to_numbers, to_times
+from graphirl import tables
+from graphirl.errors import DataError, FileError, offenders, plain
 from graphirl.io._files import PARQUET, SPREADSHEETS, PathLike, format_suffix, replacing
-from graphirl.io._rows import Rows, name_key, read_rows
+from graphirl.io._table_file import open_table
+from graphirl.tables import Roles, Spelling
 
 _KINDS = ("text", "number", "time", "auto")
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d+(\.\d+)?$)")
@@ -40,7 +40,8 @@ def read_table(
         Names match the header regardless of case, spaces and underscores. The kinds are "text"
         (as written, so ``007`` and ``NA`` survive), "number", "time" (numbers such as Unix time
         stay numbers; dates become timestamps, in UTC if they have offsets) and "auto" (numbers
-        if every cell is one, or else text). By default every column is read as "auto".
+        if every cell is one, or else text; in Parquet, the column's own type). By default every
+        column is read as "auto".
     optional : collection of str
         Those of `columns` that the file may lack.
     others : str, optional
@@ -73,111 +74,61 @@ def read_table(
     """
     if columns is None:
         columns, others = {}, others or "auto"
-    with naming(path):
-        rows = read_rows(Path(path), columns, encoding)
-        table = convert(rows, columns, optional, others, missing, decimal, date_order)
-    return table.reset_index(drop=True)
-
-
-def convert(
-    rows: Rows,
-    columns: Mapping[str, str],
-    optional: Collection[str] = (),
-    others: str | None = None,
-    missing: str | Collection[str] | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-) -> pd.DataFrame:
-    """Choose and type the columns as `read_table` describes. Rows are numbered from 1."""
     for kind in (*columns.values(), others or "auto"):
-        _check_choice("a column's kind", kind, _KINDS)
-    check_spelling(decimal, date_order)
-    marks = [missing] if isinstance(missing, str) else missing
-
-    chosen = select(_tidy(rows.cells), columns, optional, keep_others=others is not None)
-    if chosen.empty:
-        raise DataError("there are no rows below the header")
-    table = {}
-    for name, column in chosen.items():
-        cells, wanted = _filled(column, marks), columns.get(name, others)
-        if wanted == "time":
-            cells = to_times(cells, date_order, decimal, rows.separator)
-        elif wanted == "number" or (wanted == "auto" and _are_quantities(cells)):
-            cells = to_numbers(cells, decimal, rows.separator)
-        table[name] = cells
-    return pd.DataFrame(table, index=chosen.index)
-
-
-@contextmanager
-def naming(path: PathLike) -> Iterator[None]:
-    """Put the file's name in front of any complaint about its contents."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from error
+        tables.check_choice("a column's kind", kind, _KINDS)
+    roles = {name: name for name in columns}
+    with open_table(path, roles, Spelling(decimal, date_order), encoding) as file:
+        asked = {
+            own: name for name, own in tables.find_columns(file.header, roles, optional).items()
+        }
+        kinds = {own: others for own in file.header if own and others}
+        kinds |= {own: columns[name] for own, name in asked.items()}
+        kinds = {own: kinds[own] for own in file.header if own in kinds}  # in the file's order
+        if not kinds:
+            raise DataError(
+                f"there is no column {offenders(list(columns))}; "
+                f"the header has {offenders(file.header)}"
+            )
+        file.stage(kinds, may_have_gaps=() if missing is None else kinds)
+        marks = [missing] if isinstance(missing, str) else missing or ()
+        table = {
+            asked.get(own, own): file.convert(tables.without_marks(cells, marks), kinds[own])
+            for own, cells in file.fetch(kinds).items()
+        }
+    return pd.DataFrame(table, pd.RangeIndex(1, file.n_rows + 1)).reset_index(drop=True)
 
 
-def check_spelling(decimal: str | None, date_order: str | None) -> None:
-    _check_choice("decimal", decimal, (".", ",", None))
-    _check_choice("date_order", date_order, ("dmy", "mdy", None))
-
-
-def _check_choice(name: str, choice: object, choices: tuple[str | None, ...]) -> None:
-    if choice not in choices:
-        raise ModelError(f"{name} must be one of {offenders(choices)}, not {choice!r}")
-
-
-def _tidy(rows: pd.DataFrame) -> pd.DataFrame:
-    """Strip the cells, leave out rows with no text and number the others from 1."""
-    rows = rows.astype("string").apply(lambda cells: cells.str.strip().str.lstrip("\ufeff"))
-    rows = rows.mask(rows.fillna("") == "").dropna(how="all")
-    rows.index = pd.RangeIndex(1, len(rows) + 1)
-    repeats = (rows.fillna("") == list(rows.columns)).all(axis="columns")
-    if repeats.any():
-        raise DataError(f"row {repeats.idxmax()} repeats the header")
-    return rows
-
-
-def select(
-    rows: pd.DataFrame, wanted: Collection[str], optional: Collection[str], keep_others: bool
+def read_roles(
+    path: PathLike,
+    roles: Roles,
+    kinds: Mapping[str, str],
+    spelling: Spelling,
+    encoding: str,
+    *,
+    optional: Collection[str] = (),
+    may_have_gaps: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Keep the columns that were asked for, under the names that they were asked by."""
-    header = list(rows.columns)
-    by_key = {name_key(name): name for name in wanted}
-    names = {}
-    for position, name in enumerate(header):
-        if name in wanted:
-            names[position] = name
-        elif name_key(name) in by_key:
-            names[position] = by_key[name_key(name)]
-        elif keep_others and name:
-            names[position] = name
-        # A nameless first column is the row index that pandas and R write.
-        elif position and not name and (cells := rows.iloc[:, position].dropna()).size:
-            refuse(cells.rename(position + 1), "stands under no name in the header")
-    found = pd.Index(names.values())
-    if found.has_duplicates:
-        raise DataError(f"more than one column is named {found[found.duplicated()][0]!r}")
-    absent = [name for name in wanted if name not in found and name not in optional]
-    if absent or found.empty:
-        raise DataError(
-            f"there is no column {offenders(absent or list(wanted))}; "
-            f"the header has {offenders([name[:40] for name in header])}"
-        )
-    return rows.iloc[:, list(names)].set_axis(found, axis="columns")
+    """Read a table with some columns renamed to their roles, and its rows numbered from 1.
 
-
-def _filled(column: pd.Series, marks: Collection[str] | None) -> pd.Series:
-    """Return the cells that are not missing."""
-    empty = column.isna()
-    if marks is None and empty.any():
-        refuse(column[empty], "is empty")
-    return column[~(empty | column.isin(marks or ()))].astype(str)
-
-
-def _are_quantities(cells: pd.Series) -> bool:
-    """Tell numbers from words, and from codes such as 007."""
-    return are_numbers(cells) and not cells.str.match(r"0\d").any()
+    A role is text unless `kinds` says otherwise. All other columns are kept, and may have gaps.
+    """
+    with open_table(path, roles, spelling, encoding) as file:
+        found = tables.find_columns(file.header, roles, optional)
+        role_of = {name: role for role, name in found.items()}
+        if twice := [name for role, name in found.items() if role_of[name] != role]:
+            raise DataError(f"the column {twice[0]!r} is named for two purposes")
+        wanted = dict.fromkeys(filter(None, file.header), "auto")
+        wanted |= {name: kinds.get(role, "text") for role, name in found.items()}
+        filled = [name for role, name in found.items() if role not in may_have_gaps]
+        file.stage(wanted, may_have_gaps=set(wanted) - set(filled))
+        table = {}
+        for name, cells in file.fetch(wanted).items():
+            known = tables.with_values(cells) if role_of.get(name) in may_have_gaps else cells
+            table[name] = file.convert(known, wanted[name])
+    displaced = {role: f"{role}_" for role in found}
+    return pd.DataFrame(table, pd.RangeIndex(1, file.n_rows + 1)).rename(
+        columns=displaced | role_of
+    )
 
 
 def write_table(table: pd.DataFrame | pd.Series, path: PathLike) -> None:

@@ -1,18 +1,20 @@
 """Count a Dask DataFrame where it lives, with the functions that count a pandas one.
 
 A first pass checks every partition, so that an error speaks of the whole table. A second counts.
+Before both, a column of times is surveyed, since its spelling depends on all its cells.
 """
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from graphirl.transitions import _checks, _frames
-from graphirl.transitions._checks import Faults, TimeSurvey
+from graphirl import tables
+from graphirl.tables import Faults, TimeSurvey
+from graphirl.transitions import _frames
 
 _FAN_IN = 8  # partial counts that one task adds up
 _ROW_BITS = 40  # a row's place in the table is its partition's number, then its own
@@ -36,15 +38,20 @@ def count_moves(
     header = pd.DataFrame(columns=frame.columns)
     _frames.moves_from_frame(header, source, target, group, count)
     kept = list(_frames.kept_columns(header, keep))
-    group, count = _given(header, group, "group"), _given(header, count, "count")
     frame = _only(frame, [source, target, count, group, *kept])
-    _checks.refuse(_checks.merged(_each(frame, partial(_faults, count=count))))
+    faults, tails = zip(
+        *_each(frame, lambda part: (_faults(part, count), part.tail(1))), strict=True
+    )
+    tables.refuse(faults)
 
     def moves(part: pd.DataFrame) -> pd.DataFrame:
         found = _frames.moves_from_frame(part, source, target, group, count)
         return found.assign(**{_alias(n): part[name].array for n, name in enumerate(kept)})
 
-    return _total(frame, moves, kept)
+    total, kept_columns = _total(frame, moves, kept)
+    if count is not None and (last := [tail for tail in tails if len(tail)]):
+        _frames.warn_of_total(last[-1], count, total["count"].sum())
+    return total, kept_columns
 
 
 def count_visits(
@@ -55,29 +62,28 @@ def count_visits(
     header = pd.DataFrame(columns=frame.columns)
     _frames.moves_from_visits(header, trip, time, state, group)
     kept = list(_frames.kept_columns(header, keep))
-    group = _given(header, group, "group")
     frame = _only(frame, [trip, time, state, group, *kept])
-    faults, surveys = zip(*_each(frame, partial(_survey, time=time)), strict=True)
-    _checks.refuse(_checks.merged(faults))
-    kind = _checks.time_kind(time, surveys)
+    surveys = _each(frame[[time]], lambda part: tables.survey_times(part[time]))
+
+    def faults(part: pd.DataFrame) -> Faults:
+        return _faults(part) | tables.read_times(part[time].dropna(), surveys=surveys)[1]
+
+    tables.refuse(_each(frame, faults))
 
     aliases = {_alias(n): name for n, name in enumerate(kept)}
     names = {"trip": trip, "state": state, "group": group, **aliases}
-    stamp = partial(_stamped, names=names, time=time, kind=kind)
+    stamp = partial(_stamped, names=names, time=time, surveys=surveys)
     visits = frame.map_partitions(stamp, meta=stamp(make_meta(frame)), enforce_metadata=False)
     # The other ways to shuffle go through Arrow, which cannot carry labels such as tuples.
     trips = visits.shuffle("trip", ignore_index=True, shuffle_method="tasks")
 
     def moves(part: pd.DataFrame) -> pd.DataFrame:
         part = part.sort_values("place")
-        found, starts = _frames.moves_from_visits(part, "trip", "time", "state", "group")
+        by = None if group is None else "group"
+        found, starts = _frames.moves_from_visits(part, "trip", "time", "state", by)
         return found.assign(**{alias: part[alias].array[starts] for alias in aliases})
 
     return _total(trips, moves, kept)
-
-
-def _given(header: pd.DataFrame, name: str | None, default: str) -> str | None:
-    return name if name is not None and _frames.is_given(header, name, default) else None
 
 
 def _only(frame: Any, names: list[str | None]) -> Any:
@@ -98,14 +104,10 @@ def _each(frame: Any, function: Callable[[pd.DataFrame], Any]) -> Sequence[Any]:
 def _faults(part: pd.DataFrame, count: str | None = None) -> Faults:
     faults: Faults = {}
     for name, cells in part.items():
-        faults |= _checks.gaps(cells)
+        faults |= tables.gaps(cells)
         if name == count:
-            faults |= _checks.read_counts(cells)[1]
+            faults |= tables.read_counts(cells)[1]
     return faults
-
-
-def _survey(part: pd.DataFrame, time: str) -> tuple[Faults, TimeSurvey]:
-    return _faults(part), _checks.survey_times(part[time])
 
 
 def _stamped(
@@ -114,15 +116,15 @@ def _stamped(
     *,
     names: dict[str, str | None],
     time: str,
-    kind: Hashable,
+    surveys: Sequence[TimeSurvey],
 ) -> pd.DataFrame:
     """Give each visit a time that sorts and, to break ties after the shuffle, its place."""
     part = part.reset_index(drop=True)
     first = 0 if partition_info is None else partition_info["number"] << _ROW_BITS
     columns = {
-        role: _checks.uncategorised(part[name]) for role, name in names.items() if name is not None
+        role: tables.uncategorised(part[name]) for role, name in names.items() if name is not None
     }
-    times = _checks.sortable_times(part[time], kind)
+    times = tables.read_times(part[time], surveys=surveys)[0]
     return pd.DataFrame({**columns, "time": times, "place": first + np.arange(len(part))})
 
 

@@ -1,28 +1,14 @@
 """Turn labelled moves into group and edge numbers, and say which ones a graph lacks."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, counted, offenders
-from graphirl.labels import label_index, unknown_labels
+from graphirl.labels import unknown_labels
 from graphirl.states import StateSpace, compile_graph
-
-
-def distinct(labels: pd.Series, name: str) -> pd.Index:
-    """List the distinct labels, sorted where they can be, so that row order does not matter."""
-    found = labels.unique().tolist()
-    with suppress(TypeError):
-        found = sorted(found)
-    return label_index(found, name)
-
-
-def positions(known: pd.Index, labels: pd.Series) -> np.ndarray:
-    """Find each label among the known ones; -1 where it is not there."""
-    codes, found = pd.factorize(labels)
-    return known.get_indexer(label_index(found.tolist()))[codes]
+from graphirl.tables import distinct, positions
 
 
 def observed_space(moves: pd.DataFrame) -> StateSpace:

@@ -3,7 +3,6 @@
 The table of moves has the columns group, source, target and count, then the kept columns.
 """
 
-import re
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain, pairwise
@@ -12,15 +11,11 @@ from numbers import Number
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import DataError, GraphIRLWarning, offenders
+from graphirl.errors import DataError, GraphIRLWarning, offenders, plain
 from graphirl.states import DEFAULT_GROUP
-from graphirl.transitions._checks import column, ranks_in_time, read_counts, refuse
+from graphirl.tables import column, is_total, ranks_in_time, read_counts, refuse
 
 MOVE_COLUMNS = ["group", "source", "target", "count"]
-_SYNONYMS = {
-    "count": r"(n|num|no)?(counts?|trips|moves)|(trip|move)counts?|n|freq|frequency|flow|volume",
-    "group": r"groups|group(id|name)",
-}
 
 Paths = Iterable[Iterable[Hashable]]
 
@@ -29,8 +24,11 @@ def moves_from_frame(
     frame: pd.DataFrame, source: str, target: str, group: str | None, count: str | None
 ) -> pd.DataFrame:
     columns = {"source": column(frame, source), "target": column(frame, target)}
-    columns["count"] = _counts(frame, count)
-    return pd.DataFrame({"group": _groups(frame, group), **columns}, index=frame.index)
+    counts, faults = (1.0, {}) if count is None else read_counts(column(frame, count))
+    refuse([faults])
+    return pd.DataFrame(
+        {"group": _groups(frame, group), **columns, "count": counts}, index=frame.index
+    )
 
 
 def moves_from_visits(
@@ -89,44 +87,17 @@ def kept_columns(frame: pd.DataFrame, keep: str | Sequence[str]) -> pd.DataFrame
     return pd.DataFrame({name: column(frame, name) for name in names}, index=frame.index)
 
 
-def is_given(frame: pd.DataFrame, name: str, default: str) -> bool:
-    """An optional column may be absent only while it goes by its default name."""
-    if name != default or name in frame.columns:
-        return name != ""
-    for other in frame.columns:
-        if str(other).strip().lower() == default:
-            raise DataError(
-                f"the table has no column {default!r}, but one called {other!r}; "
-                f"pass {default}={other!r} to use it or {default}=None to leave it out"
+def warn_of_total(last: pd.DataFrame, count: str, total: float) -> None:
+    """Check a table's last row, which as a row of totals would pass for the heaviest move."""
+    for label, cells in last.iterrows():
+        if is_total(own := float(cells[count]), total - own, cells):
+            warnings.warn(
+                f"row {plain(label)!r} is the total of the rows above it; it is counted as a move, "
+                "but is probably better dropped",
+                GraphIRLWarning,
+                stacklevel=3,
             )
-    warn_of_synonyms(frame.columns, default)
-    return False
-
-
-def warn_of_synonyms(header: Iterable[Hashable], role: str) -> None:
-    """For a table with no column `role`, name those that probably hold it."""
-    if found := [
-        name
-        for name in header
-        if re.fullmatch(_SYNONYMS[role], re.sub(r"[\W_]", "", str(name).lower()))
-    ]:
-        warnings.warn(
-            f"the column {offenders(found)} is not read as the {role}; name it with {role}= "
-            f"(--{role}), or pass {role}=None (--{role} '') if that is right",
-            GraphIRLWarning,
-            stacklevel=2,
-        )
 
 
 def _groups(frame: pd.DataFrame, name: str | None) -> pd.Series | str:
-    if name is None or not is_given(frame, name, "group"):
-        return DEFAULT_GROUP
-    return column(frame, name)
-
-
-def _counts(frame: pd.DataFrame, name: str | None) -> pd.Series | float:
-    if name is None or not is_given(frame, name, "count"):
-        return 1.0
-    counts, faults = read_counts(column(frame, name))
-    refuse(faults)
-    return counts
+    return DEFAULT_GROUP if name is None else column(frame, name)

@@ -15,6 +15,7 @@ from graphirl.errors import DataError, check_whole, counted, offenders
 from graphirl.labels import label_index
 from graphirl.notebook import html_view
 from graphirl.states import StateSpace, compile_graph
+from graphirl.tables import distinct, optional_name, positions, usual_names
 from graphirl.transitions import _dask, _encode, _frames
 from graphirl.transitions._frames import MOVE_COLUMNS, Paths
 
@@ -70,11 +71,14 @@ class Transitions:
         keep
             Further columns to remember, for `split`.
         """
+        count, group = optional_name(frame, "count", count), optional_name(frame, "group", group)
         if _dask.is_dask(frame):
             return cls._from_moves(
                 *_dask.count_moves(frame, source, target, group, count, keep), graph
             )
         moves = _frames.moves_from_frame(frame, source, target, group, count)
+        if count is not None:
+            _frames.warn_of_total(frame.tail(1), count, moves["count"].sum())
         return cls._from_moves(moves, _frames.kept_columns(frame, keep), graph)
 
     @classmethod
@@ -91,11 +95,13 @@ class Transitions:
     ) -> Self:
         """Count the moves between consecutive visits of each trip.
 
-        Times are numbers, timestamps or ISO 8601 text, in any row order; visits at the same time
-        keep the table's order. A move takes its group and kept columns from the visit that it
-        starts at. Two visits in a row to one state are a move along a self-loop. The other
-        parameters are those of `from_frame`.
+        Times are numbers, timestamps or text as in `io.read_table`, in any row order; visits at
+        the same time keep the table's order. A move takes its group and kept columns from the
+        visit that it starts at. Two visits in a row to one state are a move along a self-loop.
+        The other parameters are those of `from_frame`.
         """
+        group = optional_name(frame, "group", group)
+        trip, time, state = usual_names(frame, trip=trip, time=time, state=state)
         if _dask.is_dask(frame):
             return cls._from_moves(
                 *_dask.count_visits(frame, trip, time, state, group, keep), graph
@@ -129,8 +135,8 @@ class Transitions:
         edges = _encode.edge_numbers(space, moves)
         if (edges < 0).any():
             raise DataError(_encode.describe_strays(space, moves[edges < 0]))
-        groups = _encode.distinct(moves.group, "group") if groups is None else groups
-        numbers = _encode.positions(groups, moves.group)
+        groups = distinct(moves.group, "group") if groups is None else groups
+        numbers = positions(groups, moves.group)
         return cls._from_numbers(space, groups, numbers, edges, moves["count"].to_numpy(), kept)
 
     @classmethod
@@ -226,7 +232,7 @@ class Transitions:
     ) -> np.ndarray:
         if by not in self._kept:
             raise DataError(f"the log has no column {by!r}; build it with keep={by!r}")
-        present = _encode.distinct(self._rows[by], by)
+        present = distinct(self._rows[by], by)
         if isinstance(test, Collection) and not isinstance(test, str):
             chosen = present.get_indexer(wanted := label_index(test))
             if (chosen < 0).any():
@@ -237,7 +243,7 @@ class Transitions:
         else:
             size = np.clip(round(_share(test) * len(present)), 1, max(len(present) - 1, 1))
             chosen = rng.choice(len(present), size, replace=False)
-        return np.isin(_encode.positions(present, self._rows[by]), chosen)
+        return np.isin(positions(present, self._rows[by]), chosen)
 
     def _with_counts(self, counts: np.ndarray) -> Self:
         rows = self._rows.assign(count=counts)[counts > 0]

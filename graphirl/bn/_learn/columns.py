@@ -12,6 +12,7 @@ from graphirl.bn._learn.variables import Categorical, Real, Variable
 from graphirl.errors import DataError, GraphIRLWarning, LimitError, offenders
 from graphirl.labels import appearance, label_index
 from graphirl.motbf.internal import Domain
+from graphirl.tables import is_total
 
 _MOST_CODES = 10  # distinct whole numbers that are still taken for categories
 _MOST_STATES, _MOST_NAMED_STATES = 500, 5000
@@ -88,9 +89,11 @@ def warn_of_totals(variables: Iterable[Variable]) -> None:
         variable.name
         for variable in variables
         if isinstance(variable, Real)
-        and (last := abs(variable.cells[-1]))
-        > 3 * np.nanmax(np.abs(variable.cells[:-1]), initial=0)
-        and np.isclose(last, abs(np.nansum(variable.cells[:-1])), rtol=1e-4, atol=0)
+        and is_total(
+            variable.cells[-1],
+            np.nansum(above := variable.cells[:-1]),
+            largest=np.nanmax(np.abs(above), initial=0),
+        )
     ]:
         warnings.warn(
             f"the last row is the total of the others in {offenders(summed)}; it is learned from, "

@@ -1,18 +1,50 @@
-"""Decide whether the ids that a file spells as text are integers."""
+"""Ids and missing values: which cells name nothing, and which labels the others stand for."""
 
 import re
 import warnings
 from collections.abc import Collection, Hashable, Iterable
+from contextlib import suppress
 from numbers import Integral
 
+import numpy as np
+import pandas as pd
+
 from graphirl.errors import GraphIRLWarning, offenders
-from graphirl.labels import appearance
+from graphirl.labels import appearance, label_index
 
 # What programs write in a cell that has no value. "NA" is left out, since it is also a real code.
 NO_VALUE = ("nan", "null", "n/a", "#n/a", "#div/0!", "#ref!", "#value!", "#name?", "#num!")
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+
+
+def without_marks(cells: pd.Series, marks: Collection[str]) -> pd.Series:
+    """Leave out the cells that hold one of the user's marks for a missing value."""
+    if cells.dtype.kind in "iuf":
+        return cells[~cells.isin(pd.to_numeric(pd.Series(list(marks)), errors="coerce"))]
+    return cells[~cells.astype(str).isin(marks)] if marks else cells
+
+
+def with_values(cells: pd.Series) -> pd.Series:
+    """Leave out the usual marks for a missing value, from a column that holds no codes."""
+    return (
+        cells if cells.dtype.kind in "iufM" else cells[~cells.str.lower().isin(["na", *NO_VALUE])]
+    )
+
+
+def distinct(labels: pd.Series, name: str) -> pd.Index:
+    """List the distinct labels, sorted where they can be, so that row order does not matter."""
+    found = labels.unique().tolist()
+    with suppress(TypeError):
+        found = sorted(found)
+    return label_index(found, name)
+
+
+def positions(known: pd.Index, labels: pd.Series) -> np.ndarray:
+    """Find each label among the known ones; -1 where it is not there."""
+    codes, found = pd.factorize(labels)
+    return known.get_indexer(label_index(found.tolist()))[codes]
 
 
 def id_labels(ids: Iterable[str], known: Iterable[Hashable] | None = None) -> dict[str, Hashable]:

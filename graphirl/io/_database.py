@@ -1,4 +1,4 @@
-"""Get the cells of a CSV or Parquet file from DuckDB, as text under the file's own header.
+"""Find the header of a CSV or Parquet file, and load its rows into a scratch DuckDB database.
 
 DuckDB is told where the header is and which separator it uses. Left to guess, it takes every row
 above the first over-long one for a title, and skips them all without a word.
@@ -10,17 +10,15 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import pandas as pd
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from graphirl.errors import DataError, FileError
 from graphirl.io._files import PARQUET, SPREADSHEETS, cause, format_suffix, reading
-from graphirl.labels import appearance
+from graphirl.tables import Roles, roles_present
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -52,36 +50,21 @@ class Header(NamedTuple):
     names: list[str]
 
 
-class Rows(NamedTuple):
-    """Every row below the header, and the separator if the format has one."""
-
-    cells: pd.DataFrame
-    separator: str | None
-
-
-class Source(NamedTuple):
-    """A database whose table `cells` has the file's rows, in the columns c0, c1 and so on."""
-
-    database: "DuckDBPyConnection"
-    names: list[str]
-    separator: str | None
-
-
-def name_key(name: str) -> str:
-    """Reduce a column name so that "Trip ID", "trip_id" and "tripid" are the same."""
-    return re.sub(r"[ _\ufeff]", "", appearance(name))
-
-
-def read_rows(path: Path, wanted: Collection[str], encoding: str) -> Rows:
-    """Read a table whose header should hold some of the `wanted` names."""
-    with opened(path, wanted, encoding) as source:
-        cells = source.database.execute("SELECT COLUMNS(*)::VARCHAR FROM cells").df()
-    return Rows(cells.set_axis(source.names, axis="columns"), source.separator)
+def peek_header(path: Path, roles: Roles, encoding: str) -> list[str]:
+    """The column names, without reading the rows. If that fails, `loaded` says why."""
+    if format_suffix(path) not in PARQUET:
+        failures = suppress(UnicodeError, LookupError, csv.Error, DataError)
+        with failures, reading(path, "rt", encoding) as text:
+            return _find_header(_top(text), roles).names
+    with loaded(path, roles, encoding) as (_, header, _):
+        return header
 
 
 @contextmanager
-def opened(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Source]:
-    """Put a table in reach of SQL, without taking it into memory."""
+def loaded(
+    path: Path, roles: Roles, encoding: str
+) -> Iterator[tuple["DuckDBPyConnection", list[str], str | None]]:
+    """Yield a database with the rows as `cells` (c0, c1, ...), the header and any separator."""
     if format_suffix(path) in (*SPREADSHEETS, ".zip"):
         raise FileError(f"cannot read {path}: save the table as CSV, TSV or Parquet")
     with tempfile.TemporaryDirectory() as folder, _scratch_database(folder, path) as database:
@@ -91,27 +74,26 @@ def opened(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Sourc
             table.create_view("file")
             renamed = ", ".join(f"c{position}" for position in range(len(table.columns)))
             database.execute(f"CREATE TEMP VIEW cells({renamed}) AS FROM file")
-            yield Source(database, table.columns, None)
+            yield database, table.columns, None
             return
         body = Path(folder, "body.csv")
-        header = _split_off_header(path, body, wanted, encoding)
+        header = _split_off_header(path, body, roles, encoding)
         columns = {f"c{position}": "VARCHAR" for position in range(len(header.names))}
         database.execute(_LOAD_CSV, [_pattern(body), columns, header.separator])
         body.unlink()
         if database.execute(_DROP_LAST_ROW).fetchall() != [(_LAST_ROW,)]:
             raise DataError("a cell opens a quote that is never closed")
-        yield Source(database, header.names, header.separator)
+        yield database, header.names, header.separator
 
 
-def _split_off_header(path: Path, body: Path, wanted: Collection[str], encoding: str) -> Header:
+def _split_off_header(path: Path, body: Path, roles: Roles, encoding: str) -> Header:
     """Find the header, and copy the rows below it to `body` in the UTF-8 that DuckDB reads."""
     try:
         with (
             reading(path, "rt", encoding) as text,
             body.open("w", encoding="utf-8", newline="") as copy,
         ):
-            top = [line.lstrip("\ufeff") for line in islice(text, _HEADER_WITHIN)]
-            header = _find_header(top, {name_key(name) for name in wanted})
+            header = _find_header(top := _top(text), roles)
             # Blank lines in place of the header keep the line numbers in DuckDB's errors true.
             copy.writelines(["\n"] * (header.line + 1) + top[header.line + 1 :])
             shutil.copyfileobj(text, copy)
@@ -124,8 +106,12 @@ def _split_off_header(path: Path, body: Path, wanted: Collection[str], encoding:
     return header
 
 
-def _find_header(lines: list[str], wanted: set[str]) -> Header:
-    """Take the first line with the most wanted names, or else with several cells."""
+def _top(text: IO[str]) -> list[str]:
+    return [line.lstrip("\ufeff") for line in islice(text, _HEADER_WITHIN)]
+
+
+def _find_header(lines: list[str], roles: Roles) -> Header:
+    """Take the first line with columns for the most roles, or else with several cells."""
     candidates = [
         Header(number, separator, [name.strip() for name in names])
         for number, line in enumerate(lines)
@@ -137,8 +123,8 @@ def _find_header(lines: list[str], wanted: set[str]) -> Header:
         raise DataError("the file is empty")
 
     def merit(header: Header) -> tuple[int, bool, int, int]:
-        keys = [name_key(name) for name in header.names if name]
-        return len(wanted.intersection(keys)), len(keys) > 1, -header.line, len(keys)
+        names = [name for name in header.names if name]
+        return len(roles_present(names, roles)), len(names) > 1, -header.line, len(names)
 
     return max(candidates, key=merit)
 

@@ -1,5 +1,6 @@
-"""A log in numbers of groups and edges, as the models read and write it."""
+"""Take a log apart, and build one, as the models and the readers need to."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -26,6 +27,11 @@ def log_from_numbers(
 ) -> Transitions:
     """Build a log from the group number, edge number and count of each move."""
     return Transitions._from_numbers(space, groups, group_numbers, edges, counts)
+
+
+def log_from_moves(moves: pd.DataFrame, graph: nx.Graph | None) -> Transitions:
+    """Build a log from a checked table of group, source, target and count."""
+    return Transitions._from_moves(moves, moves[[]], graph)
 
 
 def on_space(log: Transitions, space: StateSpace) -> Transitions:

@@ -1,4 +1,4 @@
-"""Read a column of Unix times, timestamps or ISO 8601 text."""
+"""Place a column of times on the clock: as seconds, or as the local time of day."""
 
 from collections.abc import Callable
 from datetime import tzinfo
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError
-from graphirl.transitions.internal import ISO_OFFSET, refuse_rows
+from graphirl.tables._faults import refuse, refuse_rows
+from graphirl.tables._times import read_times
 
 Zone = str | tzinfo | None
 
@@ -20,7 +21,7 @@ _SHORTEST_STEP = 0.01  # no device reports this often, if the unit is a second
 _LAST_TIMESTAMP = 9e9  # seconds; the year 2255
 
 
-def read_times(column: pd.Series, tz: Zone) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
+def to_seconds(column: pd.Series, tz: Zone) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
     """Return seconds, NaN where missing, and a function that puts seconds back in the same form."""
     times = _parsed(column)
     if times.dtype.kind != "M":
@@ -41,10 +42,10 @@ def read_times(column: pd.Series, tz: Zone) -> tuple[np.ndarray, Callable[[np.nd
 def local_times(column: pd.Series, tz: Zone) -> pd.Series:
     """What the local clock showed, as timestamps with no zone."""
     times, zone = _parsed(column), _zone(tz)
-    refuse_rows(times.isna(), f"column {column.name!r} is empty")
+    refuse_rows(times.isna(), column.name, "is empty")
     if times.dtype.kind != "M":
         seconds = times / _ticks_per_second(times)
-        refuse_rows(seconds.abs() > _LAST_TIMESTAMP, f"column {column.name!r} is no Unix time")
+        refuse_rows(seconds.abs() > _LAST_TIMESTAMP, column.name, "is no Unix time")
         times = pd.to_datetime(seconds, unit="s", utc=True)
     if times.dt.tz is None:
         return times
@@ -62,23 +63,16 @@ def _parsed(column: pd.Series) -> pd.Series:
         return column
     if column.dtype.kind == "m":
         return column.dt.total_seconds()
-    cells = column if column.dtype.kind in "iuf" else column.astype(object)
-    if pd.to_numeric(cells.dropna()[:1], errors="coerce").notna().all():
-        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-        refuse_rows(
-            cells.notna() & ~np.isfinite(numbers), f"column {column.name!r} is not a number"
-        )
-        return _from_numbers(numbers)
-    text = cells.astype("string").str.strip()
-    has_offset = text.str.contains(ISO_OFFSET, na=False).astype(bool)
-    if has_offset.any():
-        refuse_rows(text.notna() & ~has_offset, f"column {column.name!r} has UTC offsets, but none")
-    times = pd.to_datetime(text, format="ISO8601", utc=bool(has_offset.any()), errors="coerce")
-    refuse_rows(
-        text.notna() & times.isna(),
-        f"column {column.name!r} is no Unix time, timestamp or ISO 8601 text",
-    )
-    return times
+    if column.dtype.kind not in "iuf":
+        rows = np.flatnonzero(column.notna())
+        times, faults = read_times(column.iloc[rows].astype(object).astype(str))
+        refuse([faults])
+        column = times.set_axis(rows).reindex(range(len(column))).set_axis(column.index)
+        if column.dtype.kind == "M":
+            return column
+    numbers = column.astype(float)
+    refuse_rows(np.isinf(numbers), column.name, "is not a number")
+    return _from_numbers(numbers)
 
 
 def _from_numbers(numbers: pd.Series) -> pd.Series:
@@ -117,7 +111,7 @@ def _localised(times: pd.Series, zone: tzinfo) -> pd.Series:
     stamps = times.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
     refuse_rows(
         times.notna() & stamps.isna(),
-        f"column {times.name!r} needs UTC offsets: daylight saving in {zone} "
-        "repeats or skips the time",
+        times.name,
+        f"needs UTC offsets: daylight saving in {zone} repeats or skips the time",
     )
     return stamps

@@ -1,0 +1,79 @@
+"""The rules for a table's columns, ids, numbers and times, shared by files and DataFrames.
+
+This package serves the others. None of it is promised to users.
+"""
+
+from graphirl.tables._clock import Zone, local_times, to_seconds
+from graphirl.tables._columns import (
+    Roles,
+    column,
+    find_columns,
+    name_key,
+    optional_name,
+    roles_present,
+    usual_names,
+    warn_of_unread,
+)
+from graphirl.tables._faults import BadRows, Faults, gaps, refuse, refuse_cells, refuse_rows
+from graphirl.tables._ids import (
+    NO_VALUE,
+    distinct,
+    id_labels,
+    positions,
+    with_values,
+    without_marks,
+)
+from graphirl.tables._numbers import (
+    Spelling,
+    are_quantities,
+    check_choice,
+    is_total,
+    number_cells,
+    read_counts,
+    read_numbers,
+)
+from graphirl.tables._times import (
+    TimeSurvey,
+    ranks_in_time,
+    read_times,
+    survey_times,
+    uncategorised,
+)
+
+__all__ = [
+    "NO_VALUE",
+    "BadRows",
+    "Faults",
+    "Roles",
+    "Spelling",
+    "TimeSurvey",
+    "Zone",
+    "are_quantities",
+    "check_choice",
+    "column",
+    "distinct",
+    "find_columns",
+    "gaps",
+    "id_labels",
+    "is_total",
+    "local_times",
+    "name_key",
+    "number_cells",
+    "optional_name",
+    "positions",
+    "ranks_in_time",
+    "read_counts",
+    "read_numbers",
+    "read_times",
+    "refuse",
+    "refuse_cells",
+    "refuse_rows",
+    "roles_present",
+    "survey_times",
+    "to_seconds",
+    "uncategorised",
+    "usual_names",
+    "warn_of_unread",
+    "with_values",
+    "without_marks",
+]
