@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from graphirl.bn._distributions import Continuous, Discrete
-from graphirl.bn._engine import Plan
-from graphirl.bn._evidence import Interval, Likelihood
-from graphirl.bn._joint import JointPosterior
-from graphirl.bn._learned import LearnedNetwork, fit
+from graphirl.bn._infer.engine import Plan
+from graphirl.bn._infer.evidence import Interval, Likelihood
+from graphirl.bn._infer.joint import JointPosterior
+from graphirl.bn._infer.weighting import WeightedSamples
+from graphirl.bn._learn.fit import LearnedNetwork, fit
 from graphirl.bn._network import HybridNetwork
 from graphirl.bn._pgmpy import from_pgmpy
-from graphirl.bn._weighting import WeightedSamples
+from graphirl.bn._specification.distributions import Continuous, Discrete
 
 if TYPE_CHECKING:
     from graphirl.bn._sklearn import Classifier, Regressor

@@ -1,36 +1,36 @@
 """The network as users see it: labels in, labelled answers out."""
 
 import warnings
-from collections.abc import Hashable, Mapping
-from numbers import Real
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from graphirl.bn import _joint, _sampling, _weighting
-from graphirl.bn._batch import Batch, filled, quantiles
-from graphirl.bn._compile import Compiler
-from graphirl.bn._distributions import Continuous, Discrete, check_through
-from graphirl.bn._engine import Engine, Plan
-from graphirl.bn._evidence import Evidence, Findings, read_evidence
-from graphirl.bn._interventions import warn_of_coarse_splits
-from graphirl.bn._nodes import read_nodes
-from graphirl.bn._orders import Order, check_order
-from graphirl.errors import DataError, GraphIRLWarning, ModelError, check_whole, counted, offenders
+from graphirl.bn._compile.compiler import compile_tables
+from graphirl.bn._compile.settings import Settings
+from graphirl.bn._infer import joint, sampling, weighting
+from graphirl.bn._infer.batch import Batch, filled
+from graphirl.bn._infer.engine import Engine, Plan
+from graphirl.bn._infer.evidence import Evidence, Findings, read_evidence
+from graphirl.bn._infer.interventions import warn_of_coarse_splits
+from graphirl.bn._infer.orders import Order, check_order
+from graphirl.bn._specification.distributions import Continuous, Discrete
+from graphirl.bn._specification.nodes import read_nodes
+from graphirl.errors import DataError, GraphIRLWarning, check_whole, counted, offenders
 from graphirl.labels import label_index
-from graphirl.motbf import Basis, Conditional, Potential
+from graphirl.motbf import Conditional, Potential
 from graphirl.motbf.internal import (
     DEFAULT_TOL,
     MEMORY_LIMIT,
+    Axis,
     BasisChoice,
-    check_basis,
+    Table,
     check_levels,
-    check_tol,
     check_variables,
-    labelled,
+    product_of,
 )
 from graphirl.notebook import html_view
 
@@ -84,22 +84,18 @@ class HybridNetwork:
         order: Order = None,
         memory_limit: float = MEMORY_LIMIT,
     ) -> None:
-        check_basis(basis)
-        check_tol(tol)
-        check_through(through)
-        if not isinstance(memory_limit, Real) or not memory_limit > 0:
-            raise ModelError(f"memory_limit must be a number of bytes, not {memory_limit!r}")
-        nodes = read_nodes(graph, basis, through)
-        check_order(order, list(nodes))
-        fits = Compiler(nodes, tol, memory_limit).tables()
-        tables = {variable: fit.conditional for variable, fit in fits.items()}
+        self._settings = Settings(basis, tol, through, memory_limit)
+        self._nodes = read_nodes(graph)
+        check_order(order, list(self._nodes))
+        fits = compile_tables(self._nodes, self._settings)
+        tables = {variable: fit.table for variable, fit in fits.items()}
         self._engine: Engine = Engine(
             tables, order if order is None or isinstance(order, str) else list(order), memory_limit
         )
         self._errors: dict[Hashable, float] = {variable: fits[variable].error for variable in graph}
         self._graph: nx.DiGraph = nx.DiGraph(graph)
         for variable, table in tables.items():
-            self._graph.nodes[variable]["distribution"] = distribution_of(table)
+            self._graph.nodes[variable]["distribution"] = distribution_of(table.conditional)
         if poor := [v for v, error in self._errors.items() if error > max(_POOR_FIT, tol)]:
             warnings.warn(
                 f"the approximation of {offenders(poor)} is coarse: up to "
@@ -125,16 +121,16 @@ class HybridNetwork:
     @property
     def potential(self) -> Potential:
         """The joint distribution as a factorised potential."""
-        return self._engine.potential
+        return product_of(self._engine.factors.values())
 
     def conditional(self, variable: Hashable) -> Conditional:
         """Return a variable's table, which holds its states or basis and its parents' splits."""
         check_variables(self._engine.tables, [variable])
-        return self._engine.tables[variable]
+        return self._engine.tables[variable].conditional
 
     def summary(self) -> pd.DataFrame:
         """Tabulate each variable's kind, range, parents, table size and error."""
-        rows = [_describe(self.conditional(variable)) for variable in self.variables]
+        rows = [_describe(self._engine.tables[variable]) for variable in self.variables]
         return pd.DataFrame(rows, self.errors.index).assign(error=self.errors.to_numpy())
 
     def query(self, variable: Any, evidence: Findings = None, *, do: Findings = None) -> Any:
@@ -155,38 +151,33 @@ class HybridNetwork:
         motbf.Density for a continuous variable, and a Series of probabilities for discrete ones.
         For a list with a continuous variable, a JointPosterior.
         """
-        found = self._read(evidence, do)
-        targets = self._targets(variable)
+        found = evidence_for(self, evidence, do)
+        targets = read_targets(self, variable)
         if not targets or targets[0] is not variable:
-            return _joint.joint(self._engine, found, targets)
-        return _joint.marginal(self._engine, found, variable)
+            return joint.joint(self._engine, found, targets)
+        return joint.marginal(self._engine, found, variable)
 
     def marginals(self, evidence: Findings = None, *, do: Findings = None) -> dict[Hashable, Any]:
         """Return the posterior of every variable that is not fixed, in one propagation."""
-        tables = self._engine.tables
-        found = self._read(evidence, do)
+        found = evidence_for(self, evidence, do)
         outcome = self._engine.run(self._engine.propagation(found), found)
         if not outcome.result[0] > 0:
             raise found.impossible()
         posteriors = outcome.marginals
-        return {
-            v: labelled(v, tables[v].head, posteriors[v]) for v in self._graph if v in posteriors
-        }
+        return {v: posteriors[v].labelled(v) for v in self._graph if v in posteriors}
 
     def log_evidence(self, evidence: Findings = None, *, do: Findings = None) -> float:
         """Return the log of the probability, or density, of the evidence; −inf if impossible."""
-        return float(self._engine.log_evidence(self._read(evidence, do))[0])
+        return float(self._engine.log_evidence(evidence_for(self, evidence, do))[0])
 
     def plan(self, variable: Any = None, evidence: Findings = None, *, do: Findings = None) -> Plan:
         """Say what `query` would do and cost, or with no variable what `marginals` would."""
         engine = self._engine
-        found = self._read(evidence, do)
+        found = evidence_for(self, evidence, do)
         if variable is None:
             return engine.describe(engine.propagation(found))
-        targets = [target for target in self._targets(variable) if target not in found.points]
-        is_table = len(targets) > 1 and not any(
-            isinstance(engine.tables[v].head, Basis) for v in targets
-        )
+        targets = [target for target in read_targets(self, variable) if target not in found.points]
+        is_table = len(targets) > 1 and not any(engine.tables[v].head.basis for v in targets)
         wanted, keep = ([], targets) if is_table else (targets, [])
         return engine.describe(engine.elimination(found, wanted, keep, local=True))
 
@@ -195,19 +186,21 @@ class HybridNetwork:
     ) -> pd.DataFrame:
         """Draw independent rows from the network, or exactly from its posterior."""
         tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
-        values = _sampling.draw(self._engine, self._read(evidence, do), check_whole("n", n), rng)
-        return _sampling.decoded(tables, {variable: values[variable] for variable in self._graph})
+        values = sampling.draw(
+            self._engine, evidence_for(self, evidence, do), check_whole("n", n), rng
+        )
+        return sampling.decoded(tables, {variable: values[variable] for variable in self._graph})
 
     def likelihood_weighting(
         self, evidence: Findings = None, *, do: Findings = None, n: int = 100_000, seed: int = 0
-    ) -> _weighting.WeightedSamples:
+    ) -> weighting.WeightedSamples:
         """Estimate the posterior from `n` weighted draws, where exact inference costs too much.
 
         Every draw agrees with the evidence, and is weighted by the chance of that evidence.
         """
         tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
-        found = self._read(evidence, do)
-        return _weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
+        found = evidence_for(self, evidence, do)
+        return weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
 
     def log_likelihood(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.Series:
         """Return the log of the probability or density of each row, with missing cells summed out.
@@ -220,7 +213,7 @@ class HybridNetwork:
         skip_unknown
             Treat an unseen state, or a value outside its domain, as missing and not as an error.
         """
-        scores = Batch(self._engine, frame, self._missing, skip_unknown).log_likelihood()
+        scores = batch_of(self, frame, skip_unknown).log_likelihood()
         return pd.Series(scores, frame.index, name="log_likelihood")
 
     def predict(
@@ -230,20 +223,20 @@ class HybridNetwork:
 
         Its own column, if there is one, is ignored. See `log_likelihood` for the rest.
         """
-        guesses = Batch(self._engine, frame, self._missing, skip_unknown, [variable]).best_guesses(
-            variable
-        )
+        guesses = batch_of(self, frame, skip_unknown, [variable]).best_guesses(variable)
         return pd.Series(guesses, frame.index, name=variable)
 
     def predict_proba(
         self, frame: pd.DataFrame, variable: Hashable, *, skip_unknown: bool = False
     ) -> pd.DataFrame:
         """Return a discrete variable's posterior, rows × states. See `predict`."""
-        if isinstance(states := self.conditional(variable).head, Basis):
+        if (states := axis_of(self, variable).states) is None:
             raise DataError(f"{variable!r} is continuous; use predict or predict_quantiles")
-        batch = Batch(self._engine, frame, self._missing, skip_unknown, [variable])
+        batch = batch_of(self, frame, skip_unknown, [variable])
         return pd.DataFrame(
-            batch.posteriors(variable, np.asarray, len(states)), frame.index, states.view()
+            batch.posteriors(variable, lambda found: found.rows, len(states)),
+            frame.index,
+            states.view(),
         )
 
     def predict_quantiles(
@@ -255,18 +248,18 @@ class HybridNetwork:
         skip_unknown: bool = False,
     ) -> pd.DataFrame:
         """Return a continuous variable's posterior quantiles, rows × levels. See `predict`."""
-        if not isinstance(self.conditional(variable).head, Basis):
+        if not axis_of(self, variable).basis:
             raise DataError(f"{variable!r} is discrete; use predict or predict_proba")
         chances = check_levels(levels).ravel()
-        batch = Batch(self._engine, frame, self._missing, skip_unknown, [variable])
+        batch = batch_of(self, frame, skip_unknown, [variable])
         found = batch.posteriors(
-            variable, lambda densities: quantiles(densities, chances), len(chances)
+            variable, lambda densities: densities.quantiles(chances), len(chances)
         )
         return pd.DataFrame(found, frame.index, chances)
 
     def impute(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.DataFrame:
         """Return a copy of a table with each missing cell predicted from the rest of its row."""
-        batch, result = Batch(self._engine, frame, self._missing, skip_unknown), frame.copy()
+        batch, result = batch_of(self, frame, skip_unknown), frame.copy()
         for variable, cells in batch.cells.items():
             if len(rows := np.flatnonzero(np.isnan(cells))):
                 result[variable] = filled(frame[variable], rows, batch.best_guesses(variable, rows))
@@ -276,51 +269,80 @@ class HybridNetwork:
         """Return the graph, with each distribution as the table that inference uses."""
         return self._graph.copy()
 
-    def _read(self, evidence: Findings, do: Findings) -> Evidence:
-        found = read_evidence(self._engine.tables, evidence, do)
-        warn_of_coarse_splits(self._engine.tables, self._errors, found)
-        return found
+    def _to_state_(self) -> dict[str, Any]:
+        graph = self.to_networkx()
+        for _, attributes in graph.nodes(data=True):
+            del attributes["distribution"]
+        return {
+            "graph": graph,
+            "tables": [self.conditional(variable) for variable in graph],
+            "order": self._engine.requested_order,
+            "memory_limit": self._settings.memory_limit,
+            "errors": self._errors,
+        }
 
-    def _targets(self, variable: Any) -> list[Hashable]:
-        if isinstance(variable, set | Mapping):
-            raise DataError(
-                f"ask about one variable or a list of them, not {variable!r}; evidence comes second"
-            )
-        is_several = isinstance(variable, list | pd.Index | np.ndarray) or (
-            isinstance(variable, tuple) and variable not in self._graph
-        )
-        targets = list(variable) if is_several else [variable]
-        check_variables(self._engine.tables, targets)
-        return targets
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        graph = state["graph"]
+        for variable, table in zip(graph, state["tables"], strict=True):
+            graph.nodes[variable]["distribution"] = distribution_of(table)
+        net = cls(graph, order=state["order"], memory_limit=state["memory_limit"])
+        net._errors = state["errors"]
+        return net
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickle refuses most users' functions, so a copy has the tables in their place.
+        return {**vars(self), "_nodes": read_nodes(self._graph)}
 
     def _repr_html_(self) -> str:
         return html_view(self, {"Variables": self.summary()})
 
     def __repr__(self) -> str:
-        continuous = sum(isinstance(table.head, Basis) for table in self._engine.tables.values())
+        continuous = sum(node.states is None for node in self._nodes.values())
         kinds = f"{len(self._graph) - continuous} discrete and {continuous} continuous variables"
         return f"<{type(self).__name__}: {kinds}, {counted(self._graph.number_of_edges(), 'arc')}>"
 
 
-def distribution_of(table: Conditional) -> Continuous | Discrete:
-    return (
-        Continuous(table) if isinstance(table.head, Basis) else Discrete(table.head.tolist(), table)
+def axis_of(net: HybridNetwork, variable: Hashable) -> Axis:
+    check_variables(net._engine.tables, [variable])
+    return net._engine.tables[variable].head
+
+
+def batch_of(
+    net: HybridNetwork, frame: pd.DataFrame, skip_unknown: bool, ignored: Sequence[Hashable] = ()
+) -> Batch:
+    return Batch(net._engine, frame, net._missing, skip_unknown, ignored)
+
+
+def evidence_for(net: HybridNetwork, evidence: Findings, do: Findings) -> Evidence:
+    found = read_evidence(net._engine.tables, evidence, do)
+    warn_of_coarse_splits(net._engine.tables, net._errors, found)
+    return found
+
+
+def read_targets(net: HybridNetwork, variable: Any) -> list[Hashable]:
+    """Check one variable or several, and list them."""
+    if isinstance(variable, set | Mapping):
+        raise DataError(
+            f"ask about one variable or a list of them, not {variable!r}; evidence comes second"
+        )
+    is_several = isinstance(variable, list | pd.Index | np.ndarray) or (
+        isinstance(variable, tuple) and variable not in net._graph
     )
+    targets = list(variable) if is_several else [variable]
+    check_variables(net._engine.tables, targets)
+    return targets
 
 
-def _describe(table: Conditional) -> dict[str, Any]:
-    head = table.head
-    return {
-        "kind": "continuous" if isinstance(head, Basis) else "discrete",
-        "range": "[{:.6g}, {:.6g}]".format(*head.domain)
-        if isinstance(head, Basis)
-        else offenders(head),
-        "basis": f"{type(head).__name__} of {head.size}" if isinstance(head, Basis) else "",
-        "parents": ", ".join(
-            f"{parent} ({frame.size} {type(frame).__name__.lower()})"
-            if isinstance(frame, Basis)
-            else str(parent)
-            for parent, frame in table.given.items()
-        ),
-        "coefficients": table.coefficients.size,
-    }
+def distribution_of(table: Conditional) -> Continuous | Discrete:
+    states = Table(table).head.labels
+    return Continuous(table) if states is None else Discrete(states, table)
+
+
+def _describe(table: Table) -> dict[str, Any]:
+    parents = [
+        f"{parent} ({axis.size} {type(axis.basis).__name__.lower()})" if axis.basis else str(parent)
+        for parent, axis in table.given.items()
+    ]
+    sizes = {"parents": ", ".join(parents), "coefficients": table.coefficients.size}
+    return {**table.head.describe(), **sizes}

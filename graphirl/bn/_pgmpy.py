@@ -7,9 +7,9 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from graphirl.bn._distributions import Continuous, Discrete
 from graphirl.bn._network import HybridNetwork
-from graphirl.bn._nodes import naming
+from graphirl.bn._specification.distributions import Continuous, Discrete
+from graphirl.bn._specification.nodes import naming
 from graphirl.errors import ModelError, offenders
 from graphirl.motbf import Conditional
 

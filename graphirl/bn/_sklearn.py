@@ -13,9 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from graphirl.bn._cells import check_table, is_missing, real_numbers
-from graphirl.bn._learned import Arcs, fit
+from graphirl.bn._learn.fit import Arcs, fit
+from graphirl.bn._network import axis_of
 from graphirl.errors import DataError, offenders
-from graphirl.motbf import Basis
 from graphirl.motbf.internal import check_levels
 
 
@@ -67,7 +67,7 @@ class _Estimator(BaseEstimator):
         self._ranges = {
             name: (np.nanmin(numbers := real_numbers(table[name])), np.nanmax(numbers))
             for name in self._columns
-            if isinstance(network.conditional(name).head, Basis)
+            if axis_of(network, name).basis
         }
         return self
 
@@ -184,7 +184,7 @@ class Regressor(RegressorMixin, _Estimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's posterior mean."""
         table, net = self._evidence(X), self.network_
-        if isinstance(values := net.conditional(self.target_).head, Basis):
+        if (values := axis_of(net, self.target_).states) is None:
             return net.predict(table, self.target_, skip_unknown=True).to_numpy(copy=True)
         chances = net.predict_proba(table, self.target_, skip_unknown=True).to_numpy()
         return chances @ values.to_numpy(dtype=float)
@@ -192,7 +192,7 @@ class Regressor(RegressorMixin, _Estimator):
     def predict_quantiles(self, X: Any, levels: ArrayLike = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Return posterior quantiles, rows × levels."""
         table, net = self._evidence(X), self.network_
-        if isinstance(values := net.conditional(self.target_).head, Basis):
+        if (values := axis_of(net, self.target_).states) is None:
             found = net.predict_quantiles(table, self.target_, levels, skip_unknown=True)
             return found.to_numpy(copy=True)
         below = net.predict_proba(table, self.target_, skip_unknown=True).to_numpy().cumsum(axis=1)

@@ -1,24 +1,22 @@
 """A distribution for each combination of its parents' states, cells or hats."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from graphirl.errors import DataError, ModelError, counted, offenders, plain
-from graphirl.motbf._basis import Basis
-from graphirl.motbf._density import Density, divided, normalised_rows
-from graphirl.motbf._factor import Factor, Frame, Points, encode, frame_size, read_frame
-from graphirl.motbf._local import ParentBasis
-from graphirl.motbf._piecewise import Piecewise
-from graphirl.motbf._potential import Potential, labelled, row_blocks
+from graphirl.errors import DataError, ModelError, offenders, plain
+from graphirl.motbf._axes import Axis, read_axis
+from graphirl.motbf._bases.basis import Basis
+from graphirl.motbf._bases.splines import ParentBasis
+from graphirl.motbf._density import Density
+from graphirl.motbf._marginals import Marginal
+from graphirl.motbf._potentials.factor import Factor, Points
+from graphirl.motbf._potentials.potential import Potential, product_of, row_blocks
 
 Given = Mapping[Hashable, Basis | Iterable[Hashable]]
-
-_SUM_TOLERANCE = 1e-4  # published tables are rounded
 
 
 class Conditional:
@@ -46,28 +44,24 @@ class Conditional:
     def __init__(
         self, head: Basis | Iterable[Hashable], coefficients: ArrayLike, given: Given | None = None
     ) -> None:
-        self._head, self._given = read_frame(None, head), read_given(given)
+        self._head, self._given = read_axis(None, head), read_given(given)
         array = np.array(coefficients, dtype=float)
-        shape = tuple(map(frame_size, [*self._given.values(), self._head]))
+        shape = tuple(axis.size for axis in [*self._given.values(), self._head])
         if array.shape != shape:
             raise ModelError(f"the coefficients must have shape {shape}, not {array.shape}")
-        rows = array.reshape(-1, shape[-1])
-        if isinstance(self._head, Basis):
-            rows = normalised_rows(self._head, rows, self._describe_row)
-        else:
-            rows = self._probabilities(rows)
+        rows = self._head.normalised(array.reshape(-1, shape[-1]), self._describe_row)
         self._coefficients = rows.reshape(shape)
         self._coefficients.flags.writeable = False
 
     @property
-    def head(self) -> Frame:
+    def head(self) -> pd.Index | Basis:
         """The basis, or the states."""
-        return self._head
+        return self._head.public
 
     @property
-    def given(self) -> dict[Hashable, Frame]:
+    def given(self) -> dict[Hashable, pd.Index | Basis]:
         """The states, cells or hats of each parent."""
-        return dict(self._given)
+        return {parent: axis.public for parent, axis in self._given.items()}
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -78,80 +72,65 @@ class Conditional:
         """Return the density, or the probabilities by state, at one value of each parent."""
         if absent := [parent for parent in self._given if parent not in parents]:
             raise DataError(f"no value was given for {offenders(absent)}")
-        points = {p: encode(p, frame, [parents[p]]) for p, frame in self._given.items()}
-        row = self._rows(points).copy()
-        return labelled(None, self.head, (self.head, row) if isinstance(self.head, Basis) else row)
+        points = {p: axis.encode(p, [parents[p]]) for p, axis in self._given.items()}
+        return self._head.marginal(Table(self).at(points).rows.copy()).labelled(None)
 
     def to_potential(self, variable: Hashable) -> Potential:
         """Return it as a potential, with this name for the head."""
         if variable in self._given:
             raise ModelError(f"{variable!r} cannot be its own parent")
-        return Potential._of([self._factor(variable)])
-
-    @cached_property
-    def _states(self) -> list[Hashable]:
-        """A discrete head as a list, which is much quicker to search than an index."""
-        return [] if isinstance(self.head, Basis) else self.head.tolist()
-
-    def _factor(self, variable: Hashable) -> Factor:
-        frames = (*self._given.values(), self.head)
-        return Factor(self.coefficients[None], (*self._given, variable), frames)
-
-    def _rows(self, parents: Points) -> np.ndarray:
-        """The (row, head) coefficients at encoded values of the parents."""
-        return self._factor(object()).restrict(parents).array
-
-    def _quantiles(self, parents: Points, levels: np.ndarray) -> np.ndarray:
-        """For each row of encoded parents, the head's encoded value at that row's level."""
-        values = np.empty(len(levels), dtype=float if isinstance(self.head, Basis) else np.intp)
-        if isinstance(self.head, Basis) and all(map(_is_states, self._given.values())):
-            sizes = self.coefficients.shape[:-1]
-            rows = np.ravel_multi_index([parents[p] for p in self._given], sizes) if sizes else 0
-            every_row = self.coefficients.reshape(-1, self.head.size)
-            return Piecewise(self.head.breaks, self.head._at_nodes(every_row)).ppf(levels, rows)
-        for block in row_blocks(len(levels), 200 * frame_size(self.head)):
-            chosen = self._rows({parent: parents[parent][block] for parent in self._given})
-            marginal = (self.head, chosen) if isinstance(self.head, Basis) else chosen
-            values[block] = quantiles_by_row(marginal, levels[block])
-        return values
-
-    def _probabilities(self, rows: np.ndarray) -> np.ndarray:
-        totals = rows.sum(axis=1)
-        is_valid = (rows >= -1e-12).all(axis=1) & (np.abs(totals - 1) <= _SUM_TOLERANCE)
-        if not is_valid.all():
-            row = int(is_valid.argmin())
-            raise ModelError(
-                "probabilities must sum to one and not be negative; "
-                f"those{self._describe_row(row)} are "
-                f"{offenders(rows[row].round(6))}, with sum {totals[row]:.6g}"
-            )
-        return divided(np.maximum(rows, 0.0), totals)
+        return product_of([Table(self).factor(variable)])
 
     def _describe_row(self, row: int) -> str:
-        if not self._given:
-            return ""
-        places = np.unravel_index(row, tuple(map(frame_size, self._given.values())))
-        values = {
-            parent: frame._points[place] if isinstance(frame, ParentBasis) else frame[place]
-            for (parent, frame), place in zip(self._given.items(), places, strict=True)
-        }
-        return describe_parents(values)
+        places = np.unravel_index(row, tuple(axis.size for axis in self._given.values()))
+        pairs = zip(self._given.items(), places, strict=True)
+        return describe_parents({p: axis.decode(axis.points[n]) for (p, axis), n in pairs})
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {"head": self.head, "coefficients": self.coefficients, "given": self.given}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(**state)
 
     def __repr__(self) -> str:
-        head = (
-            repr(self.head)[1:-1]
-            if isinstance(self.head, Basis)
-            else counted(len(self.head), "state")
-        )
-        return f"<Conditional: {head}, given ({offenders(list(self._given))})>"
+        return f"<Conditional: {self._head}, given ({offenders(list(self._given))})>"
 
 
-def read_given(given: Given | None) -> dict[Hashable, Any]:
-    frames = {parent: read_frame(parent, frame) for parent, frame in (given or {}).items()}
-    for parent, frame in frames.items():
-        if not (_is_states(frame) or isinstance(frame, ParentBasis)):
+class Table:
+    """A conditional as the package uses it: with axes, and asked in encoded values."""
+
+    def __init__(self, conditional: Conditional) -> None:
+        self.conditional, self.coefficients = conditional, conditional.coefficients
+        self.head, self.given = conditional._head, conditional._given
+
+    def factor(self, variable: Hashable) -> Factor:
+        axes = (*self.given.values(), self.head)
+        return Factor(self.coefficients[None], (*self.given, variable), axes)
+
+    def at(self, parents: Points) -> Marginal:
+        """The head's distribution in each row of the parents' values."""
+        return self.head.marginal(self.factor(object()).restrict(parents).array)
+
+    def draw(self, parents: Points, levels: np.ndarray) -> np.ndarray:
+        """For each row of the parents' values, the head's value at that row's level."""
+        if self.head.basis and not any(axis.basis for axis in self.given.values()):
+            sizes = self.coefficients.shape[:-1]
+            rows = np.ravel_multi_index([parents[p] for p in self.given], sizes) if sizes else 0
+            every_row = self.head.marginal(self.coefficients.reshape(-1, self.head.size))
+            return every_row.pieces().ppf(levels, rows)
+        values = np.empty(len(levels), dtype=self.head.dtype)
+        for block in row_blocks(len(levels), 200 * self.head.size):
+            values[block] = self.at({p: parents[p][block] for p in self.given}).draw(levels[block])
+        return values
+
+
+def read_given(given: Given | None) -> dict[Hashable, Axis]:
+    axes = {parent: read_axis(parent, axis) for parent, axis in (given or {}).items()}
+    for parent, axis in axes.items():
+        if not isinstance(axis.basis, ParentBasis | None):
             raise ModelError(f"the continuous parent {parent!r} must act through Cells or Hats")
-    return frames
+    return axes
 
 
 def describe_parents(values: Mapping[Hashable, Any]) -> str:
@@ -161,17 +140,3 @@ def describe_parents(values: Mapping[Hashable, Any]) -> str:
         for parent, value in values.items()
     ]
     return f" at {', '.join(parts)}" if parts else ""
-
-
-def quantiles_by_row(marginal: Any, levels: np.ndarray) -> np.ndarray:
-    """One encoded value for each level, from that row of a circuit's marginal or its only row."""
-    if isinstance(marginal, tuple):
-        basis, coefficients = marginal
-        rows = np.arange(len(levels)) if len(coefficients) > 1 else 0
-        return Piecewise(basis.breaks, basis._at_nodes(coefficients)).ppf(levels, rows)
-    running = np.cumsum(marginal, axis=1)
-    return (running <= np.minimum(levels, 1 - 1e-15)[:, None] * running[:, -1:]).sum(axis=1)
-
-
-def _is_states(frame: Frame) -> bool:
-    return not isinstance(frame, Basis)

@@ -1,6 +1,6 @@
 """A univariate MoTBF density, with the methods of a frozen scipy.stats distribution."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from graphirl.errors import DataError, ModelError, check_whole
-from graphirl.motbf._basis import Basis, Domain
-from graphirl.motbf._local import ParentBasis, Spline
-from graphirl.motbf._piecewise import Piecewise
-from graphirl.motbf._quadrature import gauss_nodes, subdivide
+from graphirl.motbf._bases.basis import Basis, Domain
+from graphirl.motbf._bases.gauss import gauss_nodes, subdivide
+from graphirl.motbf._bases.piecewise import Piecewise
+from graphirl.motbf._bases.splines import ParentBasis, Spline
 from graphirl.notebook import html_view
 
 _ROUNDING = 1e-9  # of the peak: how far below zero a density may dip and still count as one
@@ -156,6 +156,13 @@ class Density:
         branches = inside.args if isinstance(inside, sympy.Piecewise) else [(inside, True)]
         last = branches[-1][0], x <= high
         return sympy.Piecewise((0, x < low), *branches[:-1], last, (0, True), evaluate=False)
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {"basis": self.basis, "coefficients": self.coefficients}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(**state)
 
     def _repr_html_(self) -> str:
         levels = [0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99]

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from graphirl.bn import HybridNetwork
-from graphirl.bn.internal import Batch
+from graphirl.bn.internal import axis_of, batch_of
 from graphirl.errors import DataError, LimitError, counted, offenders
 from graphirl.motbf import Basis
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten
@@ -70,7 +70,7 @@ def densities(
     Figure
     """
     chosen = chosen_variables(net, variables, MOST_PANELS)
-    cells = Batch(net._engine, frame, net._missing, skip_unknown=True).cells
+    cells = batch_of(net, frame, skip_unknown=True).cells
     if variables is None:
         chosen = [variable for variable in chosen if variable in cells and variable != by]
     elif absent := [variable for variable in chosen if variable not in cells]:
@@ -87,9 +87,9 @@ def densities(
             for (state, rows), colour in zip(groups.items(), _COLOURS, strict=False)
             if len(column := cells[variable][rows & is_present])
         ]
-        head = net.conditional(variable).head
-        draw = _draw_real if isinstance(head, Basis) else _draw_states
-        if hidden := len(frame) - (draw(panel, head, layers) if layers else 0):
+        axis = axis_of(net, variable)
+        draw: Any = _draw_real if axis.basis else _draw_states
+        if hidden := len(frame) - (draw(panel, axis.public, layers) if layers else 0):
             note = [panel.get_xlabel(), f"{counted(hidden, 'row')} not shown"]
             panel.set_xlabel("; ".join(filter(None, note)), fontsize="small", color=MUTED)
     figure = figure_of(axes[0])
@@ -101,8 +101,8 @@ def densities(
 
 def _groups(net: HybridNetwork, cells: dict[Hashable, np.ndarray], by: Hashable) -> dict[Any, Any]:
     """The rows that have each state of a variable."""
-    states = net.conditional(by).head
-    if isinstance(states, Basis) or by not in cells:
+    states = axis_of(net, by).states
+    if states is None or by not in cells:
         raise DataError(f"by= needs a discrete variable with a column in the table, not {by!r}")
     groups = {state: rows for n, state in enumerate(states) if (rows := cells[by] == n).any()}
     if len(groups) > len(_COLOURS):

@@ -14,9 +14,8 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from graphirl.bn import HybridNetwork, Interval, Likelihood
-from graphirl.bn.internal import Findings, read_evidence
+from graphirl.bn.internal import Findings, axis_of, evidence_for
 from graphirl.errors import LimitError
-from graphirl.motbf import Basis
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten
 from graphirl.plot._layers import layered
 from graphirl.plot._panels import chosen_variables
@@ -58,7 +57,7 @@ def network(
     Figure
     """
     chosen = chosen_variables(net, variables)
-    read_evidence({v: net.conditional(v) for v in net.variables}, evidence, do)
+    evidence_for(net, evidence, do)
     if len(chosen) > _MOST_NODES:
         raise LimitError(
             f"a picture takes {_MOST_NODES} variables, not {len(chosen):,}; choose with variables="
@@ -85,7 +84,7 @@ def network(
         _draw_arc(ax, stops, scale, is_cut=child in forced)
     roles = set()
     for variable in graph:
-        kind = "continuous" if isinstance(net.conditional(variable).head, Basis) else "discrete"
+        kind = axis_of(net, variable).describe()["kind"]
         role = "intervened on" if variable in forced else "observed" if variable in seen else kind
         roles.add(role)
         (x, y), (width, height) = places[variable] * stretch, sizes[variable]

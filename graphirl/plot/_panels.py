@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from graphirl.bn import HybridNetwork
+from graphirl.bn.internal import read_targets
 from graphirl.errors import LimitError, ModelError
 from graphirl.motbf import Basis, Spline
 from graphirl.plot._figure import INK, literal, shorten
@@ -25,7 +26,7 @@ def chosen_variables(net: HybridNetwork, variables: Any, most: float = math.inf)
     if variables is None:
         return list(net.variables)
     is_one = isinstance(variables, str | tuple) or not isinstance(variables, Iterable)
-    chosen = list(dict.fromkeys(net._targets(variables if is_one else list(variables))))
+    chosen = list(dict.fromkeys(read_targets(net, variables if is_one else list(variables))))
     if not chosen:
         raise ModelError("variables is empty, so there is nothing to draw")
     if len(chosen) > most:

@@ -7,8 +7,7 @@ import networkx as nx
 import numpy as np
 
 from graphirl import bn, motbf
-from graphirl.bn.internal import read_evidence
-from graphirl.motbf.internal import Window
+from graphirl.motbf.internal import Layout, Table, Window, product_of
 from graphirl.symbolic import _functions as f
 
 
@@ -75,14 +74,13 @@ def _network(name: str, parents: Sequence[Parent]) -> bn.HybridNetwork:
 
 
 def tables(name: str, parents: Sequence[Parent], window: Sequence[Any]) -> np.ndarray:
-    """The join tree's T, T in a window, and each child's bridge, stacked as (row, point)."""
-    engine = _network(name, parents)._engine
-    route = engine.propagation(read_evidence(engine.tables, None, None))
-    carrier = route.circuit.layout.carriers["x"]
+    """Stack T, T in a window, and each child's basis at the points, as (row, point)."""
+    net = _network(name, parents)
+    rule = Layout([Table(net.conditional(v)).factor(v) for v in net.variables]).quadratures["x"]
     low, high, centre, power = map(float, window)
-    windowed = carrier.table(Window(low, high, centre, int(power)))
-    bridges = [carrier.bridge(parent.basis()) for parent in parents]
-    return np.concatenate([carrier.table(), windowed, *bridges], axis=1)[0]
+    windowed = rule.weights(Window(low, high, centre, int(power)))
+    children = [rule.at_points(parent.basis()) for parent in parents]
+    return np.concatenate([rule.weights(), windowed, *children], axis=1)[0]
 
 
 def answers(name: str, parents: Sequence[Parent]) -> list[float]:
@@ -96,7 +94,7 @@ def answers(name: str, parents: Sequence[Parent]) -> list[float]:
 def marginal(a: Any, b: Any, splits: f.Points, points: f.Points) -> np.ndarray:
     """Integrate z out of (Σ a[s, h, l] ψ_s(y)) (Σ b[s, h, l] ψ_s(z)); h and l are their cells."""
     cells, states = motbf.Cells(_floats(splits)), range(len(splits) - 1)
-    joint = motbf.Potential._of([])
+    joint = product_of([])
     for variable, cell, array in (("y", "h", _floats(a)), ("z", "l", _floats(b))):
         axes: dict[Any, Any] = {variable: motbf.MOP(f.DOMAIN, len(array)), "h": states, "l": states}
         joint *= motbf.FactorisedPotential(array, axes)

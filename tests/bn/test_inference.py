@@ -245,3 +245,26 @@ def test_repeated_rows_are_each_answered_and_each_blamed():
     clashing = pd.DataFrame({"b": [0, 1, 0], "c": [1, 1, 1]}, index=["x", "y", "z"])
     with pytest.raises(DataError, match="impossible: 'x', 'z'"):
         net.predict_proba(clashing, "a")
+
+
+@pytest.mark.parametrize("n_children", [9, 12, 40])
+def test_marginals_on_a_wide_star_follow_bayes_rule(n_children):
+    rng = np.random.default_rng(n_children)
+    prior, tables = rng.dirichlet([2, 2, 2]), rng.dirichlet([2, 2], (n_children, 3))
+    graph = nx.DiGraph([("class", child) for child in range(n_children)])
+    graph.nodes["class"]["distribution"] = bn.Discrete("a b c".split(), prior)
+    for child, table in enumerate(tables):
+        given = motbf.Conditional([0, 1], table, {"class": "a b c".split()})
+        graph.nodes[child]["distribution"] = bn.Discrete([0, 1], given)
+    # Soft evidence leaves every child a posterior that depends on all the others.
+    soft = rng.uniform(0.1, 1, (n_children, 2))
+    found = bn.HybridNetwork(graph).marginals(
+        {child: bn.Likelihood(dict(enumerate(row))) for child, row in enumerate(soft)}
+    )
+    weighted = tables * soft[:, None]
+    posterior = prior * weighted.sum(axis=2).prod(axis=0)
+    posterior /= posterior.sum()
+    assert found["class"].to_numpy() == pytest.approx(posterior)
+    for child, table in enumerate(weighted):
+        expected = posterior @ (table / table.sum(axis=1, keepdims=True))
+        assert found[child].to_numpy() == pytest.approx(expected)

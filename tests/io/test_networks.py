@@ -6,7 +6,7 @@ from scipy import stats
 from graphirl import bn, load, motbf, save
 from graphirl.errors import FileError, LimitError
 from graphirl.io import _archive
-from graphirl.io._networks import network_record
+from graphirl.io._values import stateful
 
 from support.networks import graph_of, ride_graph
 
@@ -96,8 +96,15 @@ def test_a_registered_subclass_keeps_its_fields(reloaded, monkeypatch):
             super().__init__(ride_graph())
             self._score = score
 
+        def _to_state_(self):
+            return {"score": self._score}
+
+        @classmethod
+        def _from_state_(cls, state):
+            return cls(state["score"])
+
     for table in ("_KINDS", "_CODECS"):
-        codecs = {"scored": network_record(Scored, "_score"), **getattr(_archive, table)}
+        codecs = {"scored": stateful(Scored), **getattr(_archive, table)}
         monkeypatch.setattr(_archive, table, codecs)
     twin = reloaded(Scored(-3.5))
     assert (type(twin), twin._score) == (Scored, -3.5)

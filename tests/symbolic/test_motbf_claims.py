@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from graphirl import motbf
-from graphirl.motbf._carrier import Carrier
+from graphirl.motbf._potentials.quadrature import Quadrature
 from graphirl.symbolic import _functions, _motbf_checks
 
 NUDGE = 1 + 1e-6
@@ -40,22 +40,22 @@ def test_every_basis_has_every_claim():
 
 
 def test_a_wrong_table_is_caught_and_is_the_one_that_inference_uses(monkeypatch):
-    nudge(monkeypatch, Carrier, "table")
+    nudge(monkeypatch, Quadrature, "weights")
     assert failures() == claims("products", "posteriors", *TABLES) | {"marginalisation"}
 
 
 def test_a_table_that_is_wrong_only_for_one_set_of_hats_is_caught(monkeypatch):
-    nudge(monkeypatch, Carrier, "table", lambda carrier, *_: type(carrier.basis) is motbf.Hats)
+    nudge(monkeypatch, Quadrature, "weights", lambda rule, *_: type(rule.basis) is motbf.Hats)
     assert failures() == claims("table for one set of hats", "posteriors")
 
 
 def test_a_table_that_is_wrong_only_in_a_window_is_caught(monkeypatch):
-    nudge(monkeypatch, Carrier, "table", lambda _, window=None: window and window.power == 2)
+    nudge(monkeypatch, Quadrature, "weights", lambda _, window=None: window and window.power == 2)
     assert failures() == claims(*TABLES)
 
 
-def test_a_wrong_bridge_is_caught_and_is_the_one_that_inference_uses(monkeypatch):
-    nudge(monkeypatch, Carrier, "bridge")
+def test_wrong_values_at_the_points_are_caught_and_are_those_that_inference_uses(monkeypatch):
+    nudge(monkeypatch, Quadrature, "at_points")
     assert failures() >= claims("products", "posteriors", *TABLES)
 
 

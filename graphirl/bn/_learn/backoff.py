@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from graphirl.bn._learn.variables import Real, Variable
-from graphirl.motbf import Spline
+from graphirl.motbf.internal import ContinuousAxis
 
 _SPREADS = (0.6, 1.0, 2.2)  # mixing these corrects for interpolation, and gives heavy tails
 _MEAN_RIDGE, _VARIANCE_RIDGE = 0.1, 25.0
@@ -36,7 +36,7 @@ class Regressions:
         self._effects = np.stack(fits, axis=-1)  # (predictor, mean or log-variance, scale, fold)
 
     def tables(
-        self, points: Sequence[np.ndarray], head: Spline, pooled: np.ndarray
+        self, points: Sequence[np.ndarray], head: ContinuousAxis, pooled: np.ndarray
     ) -> list[np.ndarray]:
         """Tabulate at every combination of the parents' points; `pooled` is (part, fold)."""
         totals, first = self._effects[:1], 1
@@ -49,7 +49,7 @@ class Regressions:
             )
         means, deviations = totals[:, 0], np.exp(totals[:, 1].clip(-14, 4) / 2)
         # Each part stands for a stretch of the line: by its area, or by its share of the rows.
-        raw = self._child.standardised(head.domain[0] + np.cumsum(head._areas)[:-1])[:, None]
+        raw = self._child.standardised(head.basis.domain[0] + np.cumsum(head.areas)[:-1])[:, None]
         ranked = ndtri(np.cumsum(pooled, axis=0)[:-1].clip(1e-12, 1 - 1e-12))
         return [
             np.diff(

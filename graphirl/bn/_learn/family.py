@@ -18,8 +18,7 @@ from scipy import sparse
 
 from graphirl.bn._learn.backoff import Regressions, products_of_pairs
 from graphirl.bn._learn.variables import Real, Variable
-from graphirl.motbf import Basis
-from graphirl.motbf.internal import frame_size, local_terms
+from graphirl.motbf.internal import Axis, local_terms
 
 _POOLED_STEPS, _BLEND_STEPS, _TABLE_STEPS = 30, 12, 8
 _POOLED_SHARE = 0.002  # always in the blend, so that nothing that was seen is ruled out
@@ -49,16 +48,16 @@ class Family:
         self._training, self._held_out = weights * ~is_held_out, weights * is_held_out
         self._pooled_by_level: dict[int, np.ndarray] = {}
 
-    def frames(self, shape: Shape) -> list[Any]:
-        """The parents' frames, then the head's."""
+    def axes(self, shape: Shape) -> list[Axis]:
+        """The parents' axes, then the head's."""
         given = [
-            p.frame(level, shape.through)
+            p.splits(level, shape.through)
             for p, level in zip(self.parents, shape.parents, strict=True)
         ]
         return [*given, self.child.head(shape.head)]
 
     def size(self, shape: Shape) -> int:
-        return prod(map(frame_size, self.frames(shape)))
+        return prod(axis.size for axis in self.axes(shape))
 
     def held_out(self, shape: Shape, strengths: Sequence[float]) -> np.ndarray:
         """The held-out log-likelihood of each row, as (row, strength), times the row's weight."""
@@ -68,21 +67,17 @@ class Family:
 
     def table(self, shape: Shape, strength: float) -> np.ndarray:
         """The first fold's coefficients, with an axis for each parent and one for the head."""
-        frames = self.frames(shape)
-        weights = self._fit(shape, [strength])[1][:, :, 0, 0].reshape([*map(frame_size, frames)])
-        return (
-            self.child.coefficients(frames[-1], weights)
-            if isinstance(self.child, Real)
-            else weights
-        )
+        axes = self.axes(shape)
+        weights = self._fit(shape, [strength])[1][:, :, 0, 0].reshape([axis.size for axis in axes])
+        return self.child.coefficients(axes[-1], weights)
 
     def _fit(self, shape: Shape, strengths: Sequence[float]) -> tuple[sparse.csr_array, np.ndarray]:
         """The (row, weight) likelihood terms, and the (table row, part, strength, fold) weights."""
-        frames, pooled = self.frames(shape), self._pooled(shape.head)
-        terms = self._terms([*self.parents, self.child], frames)
+        axes, pooled = self.axes(shape), self._pooled(shape.head)
+        terms = self._terms([*self.parents, self.child], axes)
         if not self.parents:
             return terms, np.repeat(pooled[None, :, None], len(strengths), axis=2)
-        blend = self._blend(terms, self._simple_models(frames, pooled), pooled)
+        blend = self._blend(terms, self._simple_models(axes, pooled), pooled)
         # Only table rows that some data reach can move away from the blend.
         n_parts = len(pooled)
         reached, positions = np.unique(terms.indices // n_parts, return_inverse=True)
@@ -92,7 +87,7 @@ class Family:
             sparse.csr_array(compact, shape=(terms.shape[0], len(reached) * n_parts)),
             np.tile(self._training, len(strengths)),
             tables[reached] * np.array(strengths)[:, None],
-            _TABLE_STEPS if any(isinstance(frame, Basis) for frame in frames) else 1,
+            _TABLE_STEPS if any(axis.basis for axis in axes) else 1,
         )
         return terms, tables
 
@@ -100,26 +95,23 @@ class Family:
         """The (part, fold) weights without parents, shrunk by one row toward even ones."""
         if level not in self._pooled_by_level:
             head = self.child.head(level)
-            even = np.full((1, frame_size(head), self._training.shape[1]), 1 / frame_size(head))
-            steps = _POOLED_STEPS if isinstance(head, Basis) else 1
+            even = np.full((1, head.size, self._training.shape[1]), 1 / head.size)
+            steps = _POOLED_STEPS if head.basis else 1
             self._pooled_by_level[level] = _em(
                 self._terms([self.child], [head]), self._training, even, steps
             )[0]
         return self._pooled_by_level[level]
 
-    def _terms(self, variables: Sequence[Variable], frames: Sequence[Any]) -> sparse.csr_array:
-        """Each row's value of each product of the frames' functions; B-splines integrate to one."""
+    def _terms(self, variables: Sequence[Variable], axes: Sequence[Any]) -> sparse.csr_array:
+        """Each row's value of each product of the axes' functions; B-splines integrate to one."""
         cells = [(v.outcomes if v is self.child else v.cells)[self.rows] for v in variables]
-        observed = [
-            x if isinstance(f, Basis) else x.astype(np.intp)
-            for x, f in zip(cells, frames, strict=True)
-        ]
-        positions, values = local_terms(frames, observed)
-        sizes = [frame_size(frame) for frame in frames]
+        observed = [x.astype(axis.dtype) for x, axis in zip(cells, axes, strict=True)]
+        positions, values = local_terms(axes, observed)
+        sizes = [axis.size for axis in axes]
         flat = np.ravel_multi_index(positions, sizes)
         values = np.broadcast_to(values, flat.shape)
-        if variables[-1] is self.child and isinstance(frames[-1], Basis):
-            values = values / frames[-1]._areas[positions[-1]]
+        if variables[-1] is self.child and axes[-1].basis:
+            values = values / axes[-1].areas[positions[-1]]
         starts = np.arange(len(flat) + 1) * flat.shape[1]
         return sparse.csr_array(
             (values.ravel(), flat.ravel(), starts), shape=(len(flat), prod(sizes))
@@ -130,13 +122,11 @@ class Family:
         assert isinstance(self.child, Real)
         return Regressions(self.child, self.parents, self.rows, self._training)
 
-    def _simple_models(self, frames: list[Any], pooled: np.ndarray) -> list[np.ndarray]:
+    def _simple_models(self, axes: list[Any], pooled: np.ndarray) -> list[np.ndarray]:
         if isinstance(self.child, Real):
-            points = [f._points if isinstance(f, Basis) else np.arange(len(f)) for f in frames[:-1]]  # type: ignore[attr-defined]
-            return self._regressions.tables(points, frames[-1], pooled)
-        selectors = [
-            self._terms([p], [frame]) for p, frame in zip(self.parents, frames, strict=False)
-        ]
+            points = [axis.points for axis in axes[:-1]]
+            return self._regressions.tables(points, axes[-1], pooled)
+        selectors = [self._terms([p], [axis]) for p, axis in zip(self.parents, axes, strict=False)]
         return products_of_pairs(
             selectors, self.child.cells[self.rows].astype(int), self._training, pooled
         )

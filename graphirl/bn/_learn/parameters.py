@@ -1,7 +1,7 @@
 """Choose each table's shape and shrinkage on the training rows, then fit it to all of them."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from graphirl.bn._learn.family import Family, Shape
 from graphirl.bn._learn.variables import HEAD_CELLS, Real, Variable
 from graphirl.errors import LimitError, offenders
 from graphirl.motbf import MOP, MTE, Conditional
+from graphirl.motbf.internal import Table, restated
 
 TABLE_BUDGET = 60_000  # coefficients
 LARGEST_TABLE = 2_000_000  # where discrete parents alone pass the budget
@@ -38,18 +39,22 @@ def learn_table(
         )
     if not len(whole.rows):  # no row has them all, so nothing is known of the parents' effect
         pooled = learn_table(child, [], rows, basis).table
-        given = dict(zip((p.name for p in parents), sample.frames(shape), strict=False))
-        sizes = [frame.size for frame in given.values()]
+        given, _ = _public_axes(sample, shape)
+        sizes = [axis.size for axis in given.values()]
         return Learned(
             Conditional(pooled.head, np.tile(pooled.coefficients, (*sizes, 1)), given), 0
         )
     shape, strength = _search(sample, shape)
-    *frames, head = whole.frames(shape)
-    given = {parent.name: frame for parent, frame in zip(parents, frames, strict=True)}
+    given, head = _public_axes(whole, shape)
     table = Conditional(head, whole.table(shape, strength), given)
     if basis != "spline" and isinstance(child, Real):
         table = _in_global_basis(table, sample, MOP if basis == "mop" else MTE)
     return Learned(table, len(whole.rows))
+
+
+def _public_axes(family: Family, shape: Shape) -> tuple[dict[Hashable, Any], Any]:
+    *given, head = (axis.public for axis in family.axes(shape))
+    return dict(zip((parent.name for parent in family.parents), given, strict=True)), head
 
 
 def first_shape(family: Family, budget: int) -> Shape:
@@ -135,18 +140,11 @@ def _in_global_basis(
         v.name: cells[v.name] if isinstance(v, Real) else cells[v.name].astype(np.intp)
         for v in (*family.parents, family.child)
     }
-    rows, candidates = table.coefficients.reshape(-1, table.head.size), []
+    candidates = []
     for size in _GLOBAL_SIZES:
-        head = kind(table.head.domain, size)
-        edges = head._fine_edges(2)
-        masses = np.maximum(rows @ table.head.integrals(edges).T, 0.0)
-        fitted = head._fit(edges, masses / masses.sum(axis=1, keepdims=True), np.zeros(len(rows)))
         # A little of the uniform density, because a non-negative fit may touch zero.
-        fitted += 1e-3 * head._one / np.ptp(head.domain)
-        candidate = Conditional(
-            head, fitted.reshape(*table.coefficients.shape[:-1], size), table.given
-        )
-        heights = candidate._factor(family.child.name).restrict(points).array
+        candidate = restated(table, kind(table.head.domain, size), even_share=1e-3)
+        heights = Table(candidate).factor(family.child.name).restrict(points).array
         candidates.append((np.log(heights).mean(), candidate))
     best = max(score for score, _ in candidates)
     return next(candidate for score, candidate in candidates if score > best - 0.01)

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from graphirl.bn._learn.family import Family, Shape
 from graphirl.bn._learn.parameters import TABLE_BUDGET, first_shape
 from graphirl.bn._learn.variables import PARENT_CELLS, Categorical, Real, Variable
-from graphirl.motbf.internal import cliques, min_fill_order
+from graphirl.contraction import cliques, min_fill_order
 
 STRUCTURES = ("hill-climbing", "chow-liu", "tan")
 LARGEST_CLIQUE = 5_000_000  # entries, with a real variable counted as `_REAL_STATES`

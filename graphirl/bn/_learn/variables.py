@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from graphirl.motbf import Cells, Hats, Spline
-from graphirl.motbf.internal import Domain
+from graphirl.motbf.internal import Axis, ContinuousAxis, DiscreteAxis, Domain
 
 HEAD_CELLS = (1, 2, 3, 4, 6, 9, 13, 18, 26, 36, 50)
 PARENT_CELLS = (1, 2, 4, 8, 16, 32)  # nested, so that a variable's children share split points
@@ -37,13 +37,17 @@ class Variable:
         """The cells that its own table is fitted to."""
         return self.cells
 
-    def head(self, level: int) -> Any:
+    def head(self, level: int) -> Axis:
         """The basis or the states that describe it."""
         raise NotImplementedError
 
-    def frame(self, level: int, through: str) -> Any:
+    def splits(self, level: int, through: str) -> Axis:
         """The cells, hats or states through which it acts on a child."""
         raise NotImplementedError
+
+    def coefficients(self, head: Any, weights: np.ndarray) -> np.ndarray:
+        """Turn the weights of a head's parts into a table's coefficients."""
+        return weights
 
     def predictors(self, values: np.ndarray) -> np.ndarray:
         """Columns of a regression on it, at some of its encoded values."""
@@ -55,13 +59,13 @@ class Categorical(Variable):
         self, name: Hashable, cells: np.ndarray, weights: np.ndarray, states: pd.Index, reading: str
     ) -> None:
         super().__init__(name, cells, weights)
-        self.states, self.reading = states, reading
+        self.states, self.reading, self._axis = states, reading, DiscreteAxis(states)
 
-    def head(self, level: int) -> pd.Index:
-        return self.states
+    def head(self, level: int) -> DiscreteAxis:
+        return self._axis
 
-    def frame(self, level: int, through: str) -> pd.Index:
-        return self.states
+    def splits(self, level: int, through: str) -> DiscreteAxis:
+        return self._axis
 
     def predictors(self, values: np.ndarray) -> np.ndarray:
         return 1.0 * (values[:, None] == self._common_states)
@@ -122,7 +126,7 @@ class Real(Variable):
             self.reading += f" of width {self.step:.3g}"
         self._made: dict[Any, Any] = {}
 
-    def head(self, level: int) -> Spline:
+    def head(self, level: int) -> ContinuousAxis:
         if level not in self._made:
             inner, (low, high) = self._quantiles(HEAD_CELLS[level]), self.domain
             gaps = np.diff(inner) if len(inner) > 1 else [self.step]
@@ -137,10 +141,10 @@ class Real(Variable):
                 walls = np.append(walls, wall)
             inside = np.concatenate([knots, np.repeat(walls, 4)])
             inside = inside[(inside > low + 1e-3 * self.step) & (inside < high - 1e-3 * self.step)]
-            self._made[level] = Spline([low, *np.sort(inside), high])
+            self._made[level] = ContinuousAxis(Spline([low, *np.sort(inside), high]))
         return self._made[level]
 
-    def frame(self, level: int, through: str) -> Cells | Hats:
+    def splits(self, level: int, through: str) -> ContinuousAxis:
         if (level, through) not in self._made:
             splits = self._quantiles(PARENT_CELLS[level], thinned=False)
             if through == "cells":
@@ -149,7 +153,9 @@ class Real(Variable):
                 near = np.searchsorted(self._distinct, self.spikes)[:, None] + [-1, 0, 1]
                 splits = np.append(splits, self._distinct[near.clip(0, len(self._distinct) - 1)])
             splits = np.unique(splits) if np.ptp(splits) else np.array(self.domain)
-            self._made[level, through] = (Hats if through == "hats" else Cells)(splits)
+            self._made[level, through] = ContinuousAxis(
+                (Hats if through == "hats" else Cells)(splits)
+            )
         return self._made[level, through]
 
     @cached_property
@@ -161,13 +167,13 @@ class Real(Variable):
             cells[tied] += (wall - edge) * (2 * ((0.5 + _GOLDEN * np.arange(len(tied))) % 1) - 1)
         return cells.clip(*self.domain)
 
-    def coefficients(self, head: Spline, weights: np.ndarray) -> np.ndarray:
+    def coefficients(self, head: ContinuousAxis, weights: np.ndarray) -> np.ndarray:
         """Turn weights on a head's B-splines into coefficients that are level across each box."""
-        coefficients = weights / head._areas
-        for first in head._local(self.spikes)[0]:
-            box = slice(first, first + head.degree + 1)
+        coefficients = weights / head.areas
+        for first in head.terms(self.spikes)[0]:
+            box = slice(first, first + head.basis.degree + 1)
             coefficients[..., box] = (
-                weights[..., box].sum(axis=-1, keepdims=True) / head._areas[box].sum()
+                weights[..., box].sum(axis=-1, keepdims=True) / head.areas[box].sum()
             )
         return coefficients
 

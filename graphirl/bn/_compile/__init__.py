@@ -1,0 +1,1 @@
+"""From a specification and settings to a table for each variable."""

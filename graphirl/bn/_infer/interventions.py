@@ -1,0 +1,50 @@
+"""Notice an intervention that lands where a variable's split points are too far apart.
+
+Split points follow the values that a variable takes by itself. Between two distant ones a child is
+a mixture of two separate humps, with the right mean and far too wide a spread.
+"""
+
+import warnings
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from graphirl.bn._infer.evidence import Evidence
+from graphirl.errors import GraphIRLWarning
+from graphirl.motbf import Hats
+from graphirl.motbf.internal import Table, binned_moments, find_pieces
+
+# Variance between the humps over that within them. Narrowed tables stay below these by design.
+_LUMPY_ALONE, _LUMPY_AMONG_OTHERS = 1.5, 6.0
+
+
+def warn_of_coarse_splits(
+    tables: Mapping[Hashable, Table], errors: Mapping[Hashable, float], found: Evidence
+) -> None:
+    for child, table in tables.items() if found.forced else ():
+        if child in found.forced or not errors[child]:  # a table given as such is the model
+            continue
+        for parent in found.forced.intersection(table.given):
+            if _is_lumpy(table, parent, found.points[parent]):
+                warnings.warn(
+                    f"{parent!r} is seldom near {found.points[parent]:g}, so {child!r} comes out "
+                    f"too wide there; give {parent!r} splits= that are close together around it",
+                    GraphIRLWarning,
+                    stacklevel=4,
+                )
+
+
+def _is_lumpy(table: Table, parent: Hashable, value: float) -> bool:
+    head, hats = table.head, table.given[parent].basis
+    if not (head.basis and isinstance(hats, Hats)):
+        return False
+    (cell,), (t,) = find_pieces(hats.breaks, np.array([value]))
+    rows = np.moveaxis(table.coefficients, list(table.given).index(parent), 0)[cell : cell + 2]
+    edges = head.fine_edges(2)
+    means, variances = binned_moments(
+        edges, rows.reshape(-1, head.size) @ head.basis.integrals(edges).T
+    )
+    between = t * (1 - t) * np.diff(means.reshape(2, -1), axis=0) ** 2
+    within = [1 - t, t] @ variances.reshape(2, -1)
+    is_alone = sum(isinstance(axis.basis, Hats) for axis in table.given.values()) == 1
+    return np.median(between - within * (_LUMPY_ALONE if is_alone else _LUMPY_AMONG_OTHERS)) > 0

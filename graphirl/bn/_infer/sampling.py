@@ -1,0 +1,56 @@
+"""Exact draws from the prior or from a posterior."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.bn._infer.engine import Engine
+from graphirl.bn._infer.evidence import Evidence
+from graphirl.labels import label_index
+from graphirl.motbf.internal import Table, row_blocks
+
+
+def draw(
+    engine: Engine, evidence: Evidence, n: int, rng: np.random.Generator
+) -> dict[Hashable, np.ndarray]:
+    """Return encoded values of every variable."""
+    observed = [v for v in (*evidence.points, *evidence.weights) if v not in evidence.forced]
+    if observed and engine.log_evidence(evidence)[0] == -np.inf:
+        raise evidence.impossible()
+    values: dict[Hashable, Any] = dict(evidence.points)
+    # What lies above the evidence is drawn from one exact conditional after another. Against the
+    # elimination order, the variables drawn so far cut each next one off from most of the network.
+    above = [v for v in engine.ancestors(observed, evidence) if v not in values]
+    for variable in sorted(above, key=lambda v: -engine.turns[v]):
+        values[variable] = _draw_one(
+            engine, replace(evidence, points=values), variable, rng.random(n)
+        )
+    values = {variable: np.broadcast_to(value, n) for variable, value in values.items()}
+    for variable, table in engine.tables.items():
+        if variable not in values:
+            values[variable] = table.draw(values, rng.random(n))
+    return values
+
+
+def _draw_one(
+    engine: Engine, known: Evidence, variable: Hashable, levels: np.ndarray
+) -> np.ndarray:
+    schedule, drawn = engine.elimination(known, [variable], local=True), []
+    for block in row_blocks(len(levels), schedule.memory):
+        points = {v: x[block] if np.ndim(x) else x for v, x in known.points.items()}
+        marginals = engine.run(schedule, replace(known, points=points)).marginals
+        if not marginals:
+            raise known.impossible()
+        drawn.append(marginals[variable].draw(levels[block]))
+    return np.concatenate(drawn)
+
+
+def decoded(
+    tables: Mapping[Hashable, Table], values: Mapping[Hashable, np.ndarray]
+) -> pd.DataFrame:
+    """Tabulate encoded values in the user's labels."""
+    columns = [tables[variable].head.decode(x) for variable, x in values.items()]
+    return pd.DataFrame(dict(enumerate(columns))).set_axis(label_index(values), axis=1)

@@ -1,0 +1,1 @@
+"""What the user wrote: distributions on the nodes of a graph."""

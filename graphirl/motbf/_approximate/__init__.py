@@ -1,0 +1,1 @@
+"""From a user's distribution to a density or a table."""

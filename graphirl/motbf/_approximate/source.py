@@ -1,0 +1,217 @@
+"""Call a user's distribution, or function of the parents, for many rows of parent values."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import ModelError, offenders
+from graphirl.motbf._conditional import describe_parents
+
+# Encoded values of the parents, with one entry of each array for each case.
+Cases = Mapping[Hashable, np.ndarray]
+
+_OLD_AND_NEW_NAMES = {"cdf": "cdf", "sf": "ccdf", "ppf": "icdf"}  # scipy.stats has two interfaces
+_USE_A_FUNCTION = " To depend on parents, give a function: lambda p: table[p[parent]]"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What the user gave for a variable. `parents` holds their states, or None if continuous."""
+
+    given: Any
+    parents: Mapping[Hashable, pd.Index | None]
+
+    @property
+    def continuous(self) -> list[Hashable]:
+        return [parent for parent, states in self.parents.items() if states is None]
+
+    @property
+    def is_function(self) -> bool:
+        return callable(self.given) and not hasattr(self.given, "cdf")
+
+    def at(self, rows: Cases) -> "Laws":
+        """The continuous distributions at these rows."""
+        groups = list(self._answers(rows))
+        for members, law in groups:
+            if not _is_continuous(law):
+                raise ModelError(
+                    f"expected a continuous scipy.stats distribution"
+                    f"{self.describe(rows, members[0])}, not {type(law).__name__}.{_advice(law)}"
+                )
+        return Laws(self, rows, groups)
+
+    def probabilities(self, rows: Cases, states: pd.Index) -> np.ndarray:
+        """The discrete distributions at these rows, as (row, state)."""
+        table = np.empty((n_rows(rows), len(states)))
+        for members, answer in self._answers(rows, n_states=len(states)):
+            try:
+                entries = _by_state(answer, states, len(members))
+                for column, entry in zip(table.T, entries, strict=True):
+                    if not self.is_function and np.size(entry) != 1:
+                        raise ValueError  # nothing says which parent is on which axis of a table
+                    column[members] = np.asarray(entry, dtype=float).ravel()
+            except (TypeError, ValueError, KeyError) as error:
+                raise ModelError(
+                    f"expected one probability for each of the states {offenders(states)}"
+                    f"{self.describe(rows, members[0])}."
+                    f"{_USE_A_FUNCTION if self.parents and not self.is_function else ''}"
+                ) from error
+        return table
+
+    def configurations(self, rows: Cases) -> list[np.ndarray]:
+        """Group the rows' numbers by the states of their discrete parents."""
+        codes = [rows[parent] for parent, states in self.parents.items() if states is not None]
+        if not codes:
+            return [np.arange(n_rows(rows))]
+        order = np.lexsort(codes[::-1])
+        changes = np.diff(np.array(codes)[:, order], axis=1).any(axis=0)
+        return np.split(order, np.flatnonzero(changes) + 1)
+
+    def describe(self, rows: Cases, row: int) -> str:
+        return describe_parents(
+            {p: rows[p][row] if s is None else s[rows[p][row]] for p, s in self.parents.items()}
+        )
+
+    def _answers(self, rows: Cases, n_states: int = 0) -> Iterator[tuple[np.ndarray, Any]]:
+        """Call the function once for each combination of the discrete parents' states.
+
+        A square answer could be (case, state) or (state, case), so a call that would have exactly
+        `n_states` cases repeats its last one.
+        """
+        if not self.is_function:
+            yield np.arange(n_rows(rows)), self.given
+            return
+        labels = {
+            p: None if states is None else states.tolist() for p, states in self.parents.items()
+        }
+        for members in self.configurations(rows):
+            if len(members) == n_states:
+                members = np.append(members, members[-1])
+            parents = {
+                parent: rows[parent][members, None]
+                if states is None
+                else states[rows[parent][members[0]]]
+                for parent, states in labels.items()
+            }
+            try:
+                answer = self.given(parents)
+            except Exception as error:
+                raise ModelError(self._complaint(error, rows, members[0])) from error
+            yield members, answer
+
+    def _complaint(self, error: Exception, rows: Cases, row: int) -> str:
+        message = f"its function raised {error!r}{self.describe(rows, row)}"
+        if isinstance(error, KeyError):
+            return f"{message}. Its parents in the graph are ({offenders(list(self.parents))})"
+        if self.continuous:
+            return f"{message}. Continuous parents arrive as arrays: where it has if, use np.where"
+        return (
+            f"{message}. It gets one mapping of parent values, and returns a distribution. "
+            "For a formula in x, use motbf.approximate(pdf, domain=(low, high))"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Laws:
+    """Continuous distributions by row, held as one scipy.stats object for each group of rows."""
+
+    source: Source
+    rows: Cases
+    groups: list[tuple[np.ndarray, Any]]
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """(row, level), for a list of levels or for a (row, 1) array of each row's own."""
+        return self._tabulate("ppf", levels)
+
+    def draw(self, levels: np.ndarray, domain: tuple[float, float]) -> np.ndarray:
+        """Each row's quantile at its own level, once the law is cut off at the domain."""
+        low, high = self._tabulate("cdf", np.array(domain)).T
+        return np.clip(self.quantiles((low + levels * (high - low))[:, None])[:, 0], *domain)
+
+    def supports(self) -> np.ndarray:
+        """The (row, 2) ends of the supports."""
+        ends = np.tile([-np.inf, np.inf], (n_rows(self.rows), 1))
+        for members, law in self.groups:
+            for end, column in zip(law.support() if hasattr(law, "support") else (), ends.T):  # noqa: B905
+                column[members] = np.ravel(end)
+        return ends
+
+    def masses(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (row, cell) masses, normalised to the edges' range, and the mass that it held."""
+        below = self._tabulate("cdf", edges)
+        masses = np.where(
+            below[:, :-1] < 0.5, np.diff(below), -np.diff(self._tabulate("sf", edges))
+        )
+        inside = np.maximum(masses, 0.0, out=masses).sum(axis=1)
+        # A law wholly out of range sits at the nearer end.
+        lost = np.flatnonzero(inside < 1e-280)
+        masses[lost, np.where(below[lost, 0] > 0.5, 0, -1)] = 1.0
+        return masses / masses.sum(axis=1, keepdims=True), inside
+
+    def _tabulate(self, name: str, arguments: np.ndarray) -> np.ndarray:
+        table = np.empty((n_rows(self.rows), arguments.shape[-1]))
+        with np.errstate(all="ignore"):
+            for members, law in self.groups:
+                at = arguments[members] if arguments.ndim == 2 else arguments
+                try:
+                    table[members] = _method(law, name)(at)
+                except (TypeError, ValueError) as error:
+                    raise ModelError(
+                        f"its distribution's {name} raised {error!r}"
+                        f"{self.source.describe(self.rows, members[0])}. Each parameter must be "
+                        "given, as one number or as an expression in the parents"
+                    ) from error
+        if (invalid := np.isnan(table).any(axis=1)).any():
+            advice = " If a parent cannot take that value, give it a domain=."
+            raise ModelError(
+                f"its distribution has zero variance or invalid parameters"
+                f"{self.source.describe(self.rows, int(invalid.argmax()))}."
+                f"{advice if self.source.continuous else ''}"
+            )
+        return table
+
+
+def _method(law: Any, name: str) -> Any:
+    return getattr(law, name, None) or getattr(law, _OLD_AND_NEW_NAMES[name], None)
+
+
+def _is_continuous(law: Any) -> bool:
+    if not (hasattr(law, "pdf") and all(_method(law, name) for name in _OLD_AND_NEW_NAMES)):
+        return False
+    # In scipy's newer interface both kinds have a pdf and a pmf.
+    return not (hasattr(law, "pmf") and np.any(law.pmf(law.median()) > 0))
+
+
+def _advice(law: Any) -> str:
+    """What to write in place of something that is not a continuous distribution."""
+    if hasattr(law, "pmf"):
+        return " A discrete one belongs in bn.Discrete"
+    if isinstance(law, Mapping | list):
+        return _USE_A_FUNCTION
+    if isinstance(law, Real | np.ndarray):
+        return " For a value that its parents fix, add a little noise: stats.norm(value, small)"
+    return " It needs the methods pdf, cdf, sf and ppf"
+
+
+def n_rows(rows: Cases) -> int:
+    return len(next(iter(rows.values()))) if rows else 1
+
+
+def take(rows: Cases, chosen: np.ndarray | slice) -> Cases:
+    return {parent: values[chosen] for parent, values in rows.items()}
+
+
+def _by_state(answer: Any, states: pd.Index, n_cases: int) -> Any:
+    if isinstance(answer, Mapping | pd.Series):
+        if len(answer) != len(states):
+            raise KeyError
+        return [answer[state] for state in states]
+    if hasattr(answer, "pmf"):
+        return answer.pmf(np.asarray(states, dtype=float)[:, None, None])
+    if isinstance(answer, np.ndarray) and answer.ndim > 1 and len(answer) == n_cases:
+        return np.moveaxis(answer, -1, 0)
+    return answer

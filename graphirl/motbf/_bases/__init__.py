@@ -1,0 +1,1 @@
+"""Bases, and the one-dimensional numerics that they rest on."""

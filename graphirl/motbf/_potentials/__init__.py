@@ -1,0 +1,1 @@
+"""Products of factors, and how they are summed and integrated."""
