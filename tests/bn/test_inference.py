@@ -252,9 +252,9 @@ def test_marginals_on_a_wide_star_follow_bayes_rule(n_children):
     rng = np.random.default_rng(n_children)
     prior, tables = rng.dirichlet([2, 2, 2]), rng.dirichlet([2, 2], (n_children, 3))
     graph = nx.DiGraph([("class", child) for child in range(n_children)])
-    graph.nodes["class"]["distribution"] = bn.Discrete("a b c".split(), prior)
+    graph.nodes["class"]["distribution"] = bn.Discrete(["a", "b", "c"], prior)
     for child, table in enumerate(tables):
-        given = motbf.Conditional([0, 1], table, {"class": "a b c".split()})
+        given = motbf.Conditional([0, 1], table, {"class": ["a", "b", "c"]})
         graph.nodes[child]["distribution"] = bn.Discrete([0, 1], given)
     # Soft evidence leaves every child a posterior that depends on all the others.
     soft = rng.uniform(0.1, 1, (n_children, 2))
