@@ -135,7 +135,7 @@ def wrong_curvature(xi):
     return 1.000001 * np.tanh(xi / 2) / (4 * xi)
 
 
-with mock.patch("graphirl.irl._vb_kernels.curvature", wrong_curvature):
+with mock.patch("graphirl.irl._vb.kernels.curvature", wrong_curvature):
     spoiled = symbolic.verify()
 
 print(repr(spoiled), *(claim for claim in spoiled.claims if not claim.ok), sep="\n")

@@ -98,11 +98,14 @@ def run(args: argparse.Namespace) -> int:
         write_intervals,
         write_study,
     )
+    from graphirl.irl.internal import methods_with
 
     if args.level is not None and not 0 < args.level < 1:
         raise ModelError(f"--level must lie between 0 and 1, such as 0.9, not {args.level:g}")
-    if args.level is not None and args.method != "laplace":
-        raise ModelError(f"--level needs --method laplace: {args.method} has no intervals")
+    if args.level is not None and args.method not in (able := methods_with("draws")):
+        raise ModelError(
+            f"--level needs --method {' or '.join(able)}: {args.method} has no intervals"
+        )
     is_gps = _gps.is_gps(args)
     inputs = filter(None, (args.log, args.graph, args.nodes, args.test))
     with results(args.out, FIT_FILES + STUDY_FILES if is_gps else FIT_FILES, inputs) as draft:

@@ -14,7 +14,7 @@ from graphirl import io, plot
 from graphirl.cli._gps import Study
 from graphirl.errors import GraphIRLWarning, LimitError
 from graphirl.irl import Fit
-from graphirl.irl.internal import traffic
+from graphirl.irl.internal import methods_with, traffic
 
 _TABLES = ("values", "costs", "policy", "passive", "edge_costs", "history")
 _PICTURES = ("values", "costs", "policy", "passive", "convergence")
@@ -49,7 +49,7 @@ def write_fit(fit: Fit, summary: str, folder: Path, *, pictures: bool = True) ->
             table = table.set_axis(table.index.to_flat_index().rename("state"))
         if name not in ("edge_costs", "history") or table.to_numpy().any():
             io.write_table(table, folder / f"{name}.csv")
-    if fit.method == "laplace" and not fit.coefficients.empty:
+    if fit.method in methods_with("coefficients") and not fit.coefficients.empty:
         io.write_table(fit.coefficients, folder / "coefficients.csv")
     for name in _PICTURES if pictures else ():
         if name != "convergence" or not fit.history.empty:

@@ -7,10 +7,10 @@ For a trip with group g, observed context c, any other variable v and a path so 
 The path bears on v only through the group. A weight of 1 is Bayes' rule for independent moves.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,11 @@ from graphirl.bn.internal import Findings, as_dict
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.intent._trips import Pieces, read_pieces, rows_for
 from graphirl.labels import locate
-from graphirl.lmdp.internal import Path, Paths, check_solution, read_path
+from graphirl.lmdp.internal import Path, Paths, problem_of, read_path
 from graphirl.motbf import Basis
 from graphirl.notebook import html_view
+
+_STORED = ("movement", "network", "group", "weight", "calibration")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,14 +57,14 @@ class Model:
     calibration: pd.Series | None = None
 
     def __post_init__(self) -> None:
-        check_solution(self.movement)
+        groups = problem_of(self.movement).groups
         check_weight(self.weight)
         if not isinstance(self.network, bn.HybridNetwork):
             raise ModelError(f"network must be a HybridNetwork, not {type(self.network).__name__}")
-        if isinstance(self.groups, Basis) or set(self.groups) != set(self.movement.groups):
+        if isinstance(self.groups, Basis) or set(self.groups) != set(groups):
             raise ModelError(
                 f"the states of {self.group!r} must be the movement model's groups: "
-                f"{offenders(self.movement.groups)}"
+                f"{offenders(groups)}"
             )
 
     @property
@@ -170,14 +172,14 @@ class Model:
         This is `forecast` for many trips. See `predict_proba` for the parameters.
         """
         check_whole("steps", steps, least=0)
-        pieces, space = read_pieces(paths), self.movement._problem.space
+        pieces, space = read_pieces(paths), problem_of(self.movement).space
         shares = self._expect(pieces, context, self.group, skip_unknown)
         ends = dict(zip(pieces.owners, (path[-1] for path in pieces.paths.values()), strict=True))
         cells = np.array(list(ends), dtype=int), locate(space.states, ends.values(), "state")
         staying = sparse.diags_array(1.0 * (space.degrees == 0))
         total = sparse.csr_array((len(ends), space.n_states))
         by_group = shares.to_numpy().T[locate(self.groups, self.movement.groups, "group")]
-        for policy, share in zip(self.movement._policy, by_group, strict=True):
+        for policy, share in zip(self.movement.policy.to_numpy().T, by_group, strict=True):
             forward = space.matrix(policy) + staying
             here = sparse.csr_array((share[cells[0]], cells), total.shape)
             for _ in range(steps):
@@ -192,7 +194,7 @@ class Model:
         return self.network.conditional(variable).head
 
     def _log_likelihood(self, pieces: Pieces, skip_unknown: bool) -> pd.DataFrame:
-        """Of each trip's moves, trips × groups, before the weight."""
+        """The log-likelihood of each trip's moves, trips × groups, without the weight."""
         by_piece = lmdp.path_log_likelihood(self.movement, pieces.paths, skip_unknown=skip_unknown)
         totals = np.zeros((len(pieces.trips), len(self.groups)))
         order = locate(self.movement.groups, self.groups, "group")
@@ -208,7 +210,7 @@ class Model:
         variable: Hashable,
         skip_unknown: bool,
     ) -> pd.DataFrame:
-        """A variable's chances or mean: each group's answer, by that group's posterior."""
+        """A variable's chances or mean under each group, averaged by the groups' posterior."""
         head = self._head(variable)
         known = rows_for(pieces.trips, context)
         if variable in known.columns:
@@ -226,15 +228,18 @@ class Model:
             for group, share in zip(self.groups, shares.T, strict=True):
                 given = known[share > 0].copy()
                 given[self.group] = [group] * len(given)
-                answer = (
-                    ask(given, variable, skip_unknown=skip_unknown)
-                    .to_numpy()
-                    .reshape(-1, len(columns))
-                )
-                answers[share > 0] += share[share > 0, None] * answer
+                answer = ask(given, variable, skip_unknown=skip_unknown).to_numpy()
+                answers[share > 0] += share[share > 0, None] * answer.reshape(-1, len(columns))
         table = pd.DataFrame(answers, pieces.trips, columns)
         table.attrs = evidence.attrs
         return table
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STORED}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(**{name: state[name] for name in _STORED})
 
     def _repr_html_(self) -> str:
         return html_view(self, {"Network": self.network.summary()})
@@ -256,10 +261,10 @@ def _log_joint(
     prior: np.ndarray, log_likelihood: np.ndarray, weight: float, trips: pd.Index
 ) -> np.ndarray:
     """The unnormalised log-posterior, (trip, group)."""
+    # A weight of zero ignores the path, even one whose log-likelihood is −inf.
+    weighted = weight * log_likelihood if weight else np.zeros_like(log_likelihood)
     with np.errstate(divide="ignore"):
-        joint = np.log(prior) + (
-            weight * log_likelihood if weight else np.zeros_like(log_likelihood)
-        )
+        joint = np.log(prior) + weighted
     if (impossible := np.isneginf(joint).all(axis=1)).any():
         raise DataError(
             f"no group that the context allows can make path {offenders(trips[impossible])}: "

@@ -14,7 +14,7 @@ from graphirl import lmdp
 from graphirl.errors import FileError, ModelError, offenders, plain
 from graphirl.io._files import PathLike, write_text
 from graphirl.irl.internal import traffic
-from graphirl.lmdp.internal import Start, check_solution
+from graphirl.lmdp.internal import Start, problem_of
 
 _WGS84 = "EPSG:4326"
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -84,8 +84,7 @@ def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> dict[s
 
 def _flat_graph(model: lmdp.Solution, start: Start, steps: int | None) -> nx.DiGraph:
     """The model's graph with a number or a text in each attribute, and shapely geometries."""
-    check_solution(model)
-    stated = model.to_networkx()
+    stated = problem_of(model).to_networkx()
     _check_distinct(model.groups, "group")
     _check_distinct(stated, "state")
     by_state = {"value": model.values, "cost": model.costs}

@@ -1,6 +1,6 @@
-"""How intent models are stored."""
+"""The tag under which intent models are stored."""
 
 from graphirl.intent import Model
-from graphirl.io._values import record
+from graphirl.io._values import stateful
 
-INTENT_KINDS = {"intent": record(Model, "movement", "network", "group", "weight", "calibration")}
+INTENT_KINDS = {"intent": stateful(Model)}

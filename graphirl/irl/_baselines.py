@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.irl._estimator import Estimate, Estimator, Memory, Task, history_frame
 from graphirl.progress import progress_bar
 
 # Without it, the value of a state that was on offer but never chosen would be infinite.
@@ -100,3 +100,8 @@ def _shrink(
     strength: float,
 ) -> np.ndarray:
     return (counts - left_out + strength * toward) / (totals - left_out + strength)
+
+
+DVIJOTHAM = Estimator(dvijotham, Memory(350, 0, 120), options={"passive"}, default_passive="graph")
+COUNTS = Estimator(smoothed_counts, Memory(24, 8, 150))
+UNIFORM = Estimator(uniform, Memory(24, 0, 80))

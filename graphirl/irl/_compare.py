@@ -6,12 +6,14 @@ from typing import Any
 import pandas as pd
 
 from graphirl.errors import ModelError, offenders
-from graphirl.irl._fit import METHODS, fit
+from graphirl.irl._fit import fit
+from graphirl.irl._methods import ESTIMATORS
 from graphirl.transitions import Transitions
 
-_CONTENDERS: dict[str, dict[str, Any]] = {
-    **{method: {"method": method} for method in METHODS},
-    "vb, fixed passive": {"method": "vb", "passive": "graph"},
+_CONTENDERS: dict[str, dict[str, Any]] = {method: {"method": method} for method in ESTIMATORS} | {
+    name: {"method": method, **options}
+    for method, estimator in ESTIMATORS.items()
+    for name, options in estimator.variants.items()
 }
 
 

@@ -1,9 +1,8 @@
 """Check a request, run the estimator that it names, and wrap the answer."""
 
 import warnings
-from collections.abc import Callable
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,46 +15,29 @@ from graphirl.errors import (
     counted,
     offenders,
 )
-from graphirl.irl import _baselines, _laplace, _vb
+from graphirl.irl._estimator import Estimate, Task
 from graphirl.irl._features import Features, Names, read_names
+from graphirl.irl._methods import ESTIMATORS, METHODS, require
 from graphirl.irl._result import Fit
-from graphirl.irl._task import Estimate, Task
 from graphirl.lmdp import Solution
-from graphirl.lmdp.internal import MEMORY_LIMIT, Problem, from_values, log_normalised, read_gamma
+from graphirl.lmdp.internal import (
+    MEMORY_LIMIT,
+    Problem,
+    from_values,
+    log_normalised,
+    problem_of,
+    read_gamma,
+)
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
-from graphirl.transitions.internal import check_log
-
-
-class Estimator(NamedTuple):
-    """A method, whether it takes given passive dynamics, and its default tolerance.
-
-    It needs this many bytes for each group at each state, on each edge, and on each edge that
-    leaves a state where the group was seen.
-    """
-
-    estimate: Callable[[Task], Estimate]
-    passive: Literal["optional", "needed", "unused"]
-    bytes_each: tuple[int, int, int]
-    tol: float = 1e-8
-
-
-ESTIMATORS = {
-    "laplace": Estimator(_laplace.estimate, "optional", (250, 130, 200)),
-    "vb": Estimator(_vb.estimate, "optional", (40, 0, 200), tol=1e-6),
-    "dvijotham": Estimator(_baselines.dvijotham, "needed", (350, 0, 120)),
-    "counts": Estimator(_baselines.smoothed_counts, "unused", (24, 8, 150)),
-    "uniform": Estimator(_baselines.uniform, "unused", (24, 0, 80)),
-}
-METHODS = tuple(ESTIMATORS)
-DEFAULT_METHOD = "laplace"
+from graphirl.transitions.internal import check_log, counts_of, on_space, space_of
 
 
 def fit(
     log: Transitions,
     gamma: float | None = None,
     *,
-    method: str = DEFAULT_METHOD,
+    method: str = "laplace",
     passive: Solution | pd.Series | Literal["graph"] | None = None,
     cost_features: Names = (),
     passive_features: Names = (),
@@ -109,38 +91,37 @@ def fit(
     check_log(log)
     if method not in ESTIMATORS:
         raise ModelError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    features, strengths = Features(read_names(cost_features), read_names(passive_features)), {}
-    if any(features) and method != "laplace":
-        raise ModelError(f"only method='laplace' uses features, not {method!r}")
+    estimator, inherited = ESTIMATORS[method], {}
+    features = Features(read_names(cost_features), read_names(passive_features))
+    if any(features):
+        require(method, "features", "uses features")
     if features.passive and passive is not None:
         raise ModelError("passive_features cannot explain passive dynamics that are held fixed")
+    if isinstance(passive, Fit) and passive.method == method:
+        inherited = passive.hyperparameters
     if isinstance(passive, Solution):
-        if isinstance(passive, Fit) and passive.method == method and not features.cost:
-            strengths = passive.hyperparameters
-        log = Transitions._from_moves(
-            log.to_frame(), log._rows[log._kept], passive._problem.space, log.groups
-        )
+        log = on_space(log, problem_of(passive).space)
         gamma, passive = passive.gamma if gamma is None else gamma, passive.passive
-    estimator, space = ESTIMATORS[method], log._space
-    if passive is not None and estimator.passive == "unused":
+    if passive is None:
+        passive = estimator.default_passive
+    elif "passive" not in estimator.options:
         raise ModelError(f"method {method!r} makes no use of passive=")
-    if restarts != 1 and method != "vb":
+    if restarts != 1 and "restarts" not in estimator.options:
         raise ModelError(f"method {method!r} has no random start, so it makes no use of restarts=")
-    if passive is None and estimator.passive == "needed":
-        passive = "graph"
     if tol is not None and not (isinstance(tol, Real) and tol >= 0):
         raise ModelError(f"tol must be a number that is not negative, not {tol!r}")
+    space = space_of(log)
     task = Task(
         log,
         read_gamma(space, gamma),
         None if passive is None else _read_passive(space, passive),
         check_whole("seed", seed, least=0),
         check_whole("max_iter", max_iter),
-        estimator.tol if tol is None else tol,
+        estimator.default_tol if tol is None else tol,
         check_whole("restarts", restarts),
         progress,
         features,
-        strengths,
+        inherited,
     )
     if task.gamma == 0:
         raise ModelError("at gamma=0 costs have no effect on moves, so they cannot be learned")
@@ -157,41 +138,30 @@ def fit(
 
 
 def _check_size(log: Transitions, method: str, limit: float) -> None:
-    space, n_groups = log._space, len(log.groups)
-    n_options = min(
-        n_groups * space.n_edges, space.degrees[space.sources[log._counts.indices]].sum()
-    )
+    space, n_groups = space_of(log), len(log.groups)
+    left = space.sources[counts_of(log).indices]
+    n_options = min(n_groups * space.n_edges, space.degrees[left].sum())
     sizes = n_groups * space.n_states, n_groups * space.n_edges, n_options
     check_memory(
         f"fitting {counted(n_groups, 'group')} on {counted(space.n_states, 'state')} by {method!r}",
-        np.dot(sizes, ESTIMATORS[method].bytes_each),
+        np.dot(sizes, ESTIMATORS[method].memory),
         limit,
         "Raise memory_limit or merge groups; method='vb' needs least for many small groups",
     )
 
 
 def _as_fit(task: Task, method: str, estimate: Estimate) -> Fit:
+    log, values = task.log, estimate.values
+    no_costs = np.zeros_like(values)
     problem = Problem(
-        task.space,
-        task.log.groups,
-        task.gamma,
-        estimate.log_weights,
-        np.zeros_like(estimate.values),
-        estimate.edge_costs,
+        task.space, log.groups, task.gamma, estimate.log_weights, no_costs, estimate.edge_costs
     )
-    solution = from_values(problem, estimate.values)
+    solution, is_given = from_values(problem, values), task.log_passive is not None
+    posterior = ESTIMATORS[method].posterior(
+        solution, log, is_given, task.features, estimate.hyperparameters, estimate.arrays
+    )
     return Fit(
-        solution._problem,
-        solution._values,
-        method,
-        estimate.converged,
-        task.log,
-        task.log_passive is not None,
-        estimate.histories,
-        estimate.hyperparameters,
-        estimate.posterior,
-        task.features.cost,
-        task.features.passive,
+        problem_of(solution), values, method, estimate.converged, log, estimate.histories, posterior
     )
 
 

@@ -17,7 +17,7 @@ from scipy import sparse
 from graphirl.errors import counted
 from graphirl.labels import locate
 from graphirl.transitions import Transitions
-from graphirl.transitions.internal import check_log
+from graphirl.transitions.internal import check_log, counts_of, space_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +43,7 @@ class Identifiability:
             seen = self._departures[locate(self._log.groups, groups, "group")].toarray().all(axis=0)
         else:
             seen = self._departures.sum(axis=0) > 0
-        space = self._log._space
+        space = space_of(self._log)
         edges = seen[space.sources]
         # Joining each target to the first target of the same source links them all.
         firsts = space.targets[space.offsets[space.sources[edges]]]
@@ -56,12 +56,10 @@ class Identifiability:
 
     @cached_property
     def _departures(self) -> sparse.csr_array:
-        space = self._log._space
-        leaving = (np.ones(space.n_edges), (np.arange(space.n_edges), space.sources))
-        return self._log._counts @ sparse.csr_array(leaving, shape=(space.n_edges, space.n_states))
+        return departures(self._log)
 
     def __repr__(self) -> str:
-        n_groups, has_choice = len(self._log.groups), self._log._space.degrees > 1
+        n_groups, has_choice = len(self._log.groups), space_of(self._log).degrees > 1
         sizes = np.bincount(self.linked_sets())
         seen = self._departures[:, np.flatnonzero(has_choice)].count_nonzero()
         determined = [
@@ -103,6 +101,13 @@ def identifiability(log: Transitions) -> Identifiability:
     """
     check_log(log)
     return Identifiability(log)
+
+
+def departures(log: Transitions) -> sparse.csr_array:
+    """The moves that each group made from each state, as a (group, state) matrix."""
+    space = space_of(log)
+    leaving = (np.ones(space.n_edges), (np.arange(space.n_edges), space.sources))
+    return counts_of(log) @ sparse.csr_array(leaving, shape=(space.n_edges, space.n_states))
 
 
 def _bullets(sentences: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Credible intervals: the estimate, give or take a multiple of its draws' deviation."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from numbers import Real
 from typing import Any
 
@@ -9,20 +9,23 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from graphirl.errors import ModelError, check_whole
-from graphirl.irl._uncertainty import Posterior
 from graphirl.labels import locate
 from graphirl.lmdp import Solution
+from graphirl.lmdp.internal import problem_of, values_of
 
-_LOG_CHANCES = {
-    "policy": lambda model: np.array([model._log_policy(n) for n in range(len(model.groups))]),
-    "passive": lambda model: model._problem.log_passive,
-}
-_BY_STATE = {"costs": lambda model: model._problem.costs, "values": lambda model: model._values}
+
+def _log_policy(model: Solution) -> np.ndarray:
+    problem, values = problem_of(model), values_of(model)
+    return np.array([problem.log_policy(group, values) for group in range(len(values))])
+
+
+_LOG_CHANCES = {"policy": _log_policy, "passive": lambda model: problem_of(model).log_passive}
+_BY_STATE = {"costs": lambda model: problem_of(model).costs, "values": values_of}
 
 
 def interval(
     fit: Solution,
-    posterior: Posterior,
+    draws: Callable[[int, int], Iterable[Solution]],
     quantity: str,
     level: float,
     between: tuple[Hashable, Hashable] | None,
@@ -52,15 +55,15 @@ def interval(
         found = read(model)
         return found if is_chance else found - found.mean(axis=-1, keepdims=True)
 
-    deviations = posterior.deviations(
-        read_centred, check_whole("n", n, least=2), check_whole("seed", seed, least=0)
-    )
+    n, seed = check_whole("n", n, least=2), check_whole("seed", seed, least=0)
+    centre, problem = read_centred(fit), problem_of(fit)
+    deviations = np.sqrt(sum((read_centred(draw) - centre) ** 2 for draw in draws(n, seed)) / n)
     ends = read(fit) + np.multiply.outer([-1, 1], ndtri((1 + level) / 2) * deviations)
     if is_chance:
         ends = expit(ends) if pair is None else ends.clip(-1, 1)
     if ends.ndim == 3:
-        low, high = map(fit._by_edge if is_chance else fit._by_state, ends)
+        low, high = map(problem.edge_table if is_chance else problem.state_table, ends)
     else:
-        index = fit._problem.space.edge_index if is_chance else fit.states
+        index = problem.space.edge_index if is_chance else fit.states
         low, high = (pd.Series(end, index.view(), name=quantity) for end in ends)
     return low, high

@@ -7,8 +7,9 @@ chosen from the data.
 """
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import networkx as nx
 import numpy as np
@@ -17,17 +18,18 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted
-from graphirl.irl._curvature import Curvature
 from graphirl.irl._features import Features
 from graphirl.irl._fit import fit
-from graphirl.irl._laplace import descend
-from graphirl.irl._laplace_model import Model, Point, Strengths
+from graphirl.irl._laplace.curvature import Curvature
+from graphirl.irl._laplace.mode import descend
+from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths
 from graphirl.irl._result import Fit
 from graphirl.labels import label_index, table_index
 from graphirl.lmdp.internal import Choices, Paths, count_moves, read_gamma, read_paths
 from graphirl.notebook import html_view
 from graphirl.progress import progress_bar
 from graphirl.transitions import Transitions
+from graphirl.transitions.internal import log_from_numbers, space_of
 
 _FIRM = Strengths(cost=30.0, passive=1.0, edge=300.0)
 _SETTLED = 1e-3  # the mean change in a path's memberships
@@ -59,6 +61,13 @@ class Mixture:
     def shares(self) -> pd.Series:
         """Each group's share of the paths, to use as `prior=` for new ones."""
         return self._memberships.mean().rename("share")
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {"fit": self.fit, "converged": self.converged, "memberships": self._memberships}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(state["fit"], state["converged"], state["memberships"])
 
     def _repr_html_(self) -> str:
         return html_view(self, {"Memberships": self._memberships})
@@ -109,32 +118,30 @@ def find_groups(
     if check_whole("n_groups", n_groups) > len(walks):
         raise ModelError(f"{counted(len(walks), 'path')} cannot make {n_groups} groups")
     check_whole("max_iter", max_iter)
-    space = Transitions.from_paths(walks, graph)._space
+    space = space_of(Transitions.from_paths(walks, graph))
     moves, _ = count_moves(space, trips, walks, False)
     rng = np.random.default_rng(check_whole("seed", seed, least=0))
-    # Any group may turn out to have been wherever any path has.
-    choices = Choices.from_counts(
-        space, sparse.csr_array(np.ones((n_groups, 1)) * moves.sum(axis=0))
-    )
-    model = Model(space, choices, read_gamma(space, gamma), None, *Features().designs(space))
+    # Memberships change, so every group gets the choices of all paths.
+    everywhere = sparse.csr_array(np.ones((n_groups, 1)) * moves.sum(axis=0))
+    choices = Choices.from_counts(space, everywhere)
+    model = LaplaceModel(space, choices, read_gamma(space, gamma), None, *Features().designs(space))
     origin = model.at(np.zeros(model.size), np.zeros(len(choices.edges)))
 
     def fit_to(memberships: np.ndarray) -> Fit:
         counts = sparse.coo_array(memberships.T @ moves)
         groups = label_index(range(n_groups), "group")
-        log = Transitions._from_numbers(space, groups, counts.row, counts.col, counts.data)
+        log = log_from_numbers(space, groups, counts.row, counts.col, counts.data)
         return fit(log, gamma, seed=seed, progress=progress)
 
     runs = []
     with progress_bar("finding groups", progress) as bar:
         for _ in range(check_whole("restarts", restarts)):
             start = _Run(np.inf, origin, rng.dirichlet(np.ones(n_groups), len(walks)))
-            runs.append(_climb(model, moves, start, _FIRM, _SCOUTING_STEPS))
+            runs.append(_run_em(model, moves, start, _FIRM, _SCOUTING_STEPS))
             bar.update()
     best = min(runs, key=lambda run: run.objective)
-    best = _climb(
-        model, moves, best, Strengths(**fit_to(best.memberships).hyperparameters), max_iter
-    )
+    strengths = Strengths(**fit_to(best.memberships).hyperparameters)
+    best = _run_em(model, moves, best, strengths, max_iter)
     if not best.converged:
         warnings.warn(
             f"the groups had not settled after {counted(max_iter, 'iteration')}; raise max_iter",
@@ -143,23 +150,20 @@ def find_groups(
         )
     memberships = best.memberships[:, np.argsort(-best.memberships.sum(axis=0), kind="stable")]
     final = fit_to(memberships)
-    return Mixture(
-        final, best.converged, pd.DataFrame(memberships, table_index(trips), final.groups)
-    )
+    table = pd.DataFrame(memberships, table_index(trips), final.groups)
+    return Mixture(final, best.converged, table)
 
 
-def _climb(
-    model: Model, moves: sparse.csr_array, run: _Run, strengths: Strengths, steps: int
+def _run_em(
+    model: LaplaceModel, moves: sparse.csr_array, run: _Run, strengths: Strengths, steps: int
 ) -> _Run:
     choices = model.choices
     for step in range(steps):
         counts = (run.memberships.T @ moves)[choices.groups, choices.edges]
-        weighted = replace(
-            model, choices=replace(choices, counts=counts, totals=choices.rows.sum(counts))
-        )
-        point, _ = descend(
-            Curvature(weighted, weighted.at(run.point.theta, run.point.u), strengths)
-        )
+        totals = choices.rows.sum(counts)
+        weighted = replace(model, choices=replace(choices, counts=counts, totals=totals))
+        start = weighted.at(run.point.theta, run.point.u)
+        point, _ = descend(Curvature(weighted, start, strengths))
         log_policy = np.zeros((choices.n_edges, choices.shape[0]))
         log_policy[choices.edges, choices.groups] = np.log(np.maximum(point.chances, 1e-300))
         joint = (
@@ -170,9 +174,8 @@ def _climb(
         mixed = point._replace(log_likelihood=logsumexp(joint, axis=1).sum())
         memberships = softmax(joint, axis=1)
         # The first steps move slowly because the groups start alike, not because they are right.
-        is_settled = (
-            step > 8 and np.abs(memberships - run.memberships).sum(axis=1).mean() < _SETTLED
-        )
+        change = np.abs(memberships - run.memberships).sum(axis=1).mean()
+        is_settled = step > 8 and change < _SETTLED
         run = _Run(model.objective(mixed, strengths), point, memberships, bool(is_settled))
         if is_settled:
             break

@@ -1,37 +1,31 @@
 """A fitted model: a solved LMDP with the record of how it was learned."""
 
 import textwrap
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
-from graphirl.errors import ModelError, check_whole, counted, plain
+from graphirl.errors import check_whole, counted, plain
 from graphirl.irl import _intervals
+from graphirl.irl._estimator import Posterior
 from graphirl.irl._features import Features
-from graphirl.irl._uncertainty import Posterior
+from graphirl.irl._identifiability import departures
+from graphirl.irl._methods import ESTIMATORS, require
 from graphirl.lmdp import Solution
+from graphirl.lmdp.internal import problem_of, values_of
 from graphirl.notebook import html_view
 from graphirl.transitions import Transitions
 
 _GROUPS_SHOWN = 20
-_CAVEAT = (
-    "The log fixes only the differences between groups' values, up to a constant on each linked "
-    "set of states. How the rest splits into costs and passive dynamics comes from the prior; "
-    "see irl.identifiability."
-)
-_CAVEAT_GIVEN_PASSIVE = (
-    "Values and costs hold only if the given passive dynamics are right, and then up to a "
-    "constant on each linked set of states; see irl.identifiability."
-)
-_FLAT_COSTS = 1000  # a prior precision: costs then vary by about 0.03
-_CAVEAT_FLAT_COSTS = (
-    " This log shows almost no differences in the costs of states, so the cheapest means little; "
-    "any difference between the groups is in edge_costs."
-)
+_IN_WORDS = {
+    "draws": "has intervals, draws and coefficients",
+    "coefficients": "has intervals, draws and coefficients",
+    "value_std": "has a variational posterior",
+    "weights": "has a variational posterior",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,12 +48,8 @@ class Fit(Solution):
     method: str
     converged: bool
     log: Transitions
-    _passive_is_given: bool
     _histories: tuple[pd.DataFrame, ...]
-    _hyperparameters: Mapping[str, float]
-    _posterior: Mapping[str, np.ndarray]
-    _cost_features: tuple[Hashable, ...]
-    _passive_features: tuple[Hashable, ...]
+    _posterior: Posterior
 
     @property
     def history(self) -> pd.DataFrame:
@@ -74,7 +64,7 @@ class Fit(Solution):
     @property
     def hyperparameters(self) -> dict[str, float]:
         """The prior strengths that the estimator chose."""
-        return dict(self._hyperparameters)
+        return dict(self._posterior.hyperparameters)
 
     @property
     def value_std(self) -> pd.DataFrame:
@@ -82,7 +72,7 @@ class Fit(Solution):
 
         It treats all unknowns as independent, and so understates the uncertainty.
         """
-        return self._by_state(self._variational("value_std"))
+        return self._offered("value_std")()
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -90,8 +80,7 @@ class Fit(Solution):
 
         The passive dynamics are exp(−mean), normalised per source.
         """
-        columns = {name: self._variational(f"weight_{name}") for name in ("mean", "std")}
-        return pd.DataFrame(columns, index=self._problem.space.edge_index.view())
+        return self._offered("weights")()
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -134,80 +123,88 @@ class Fit(Solution):
         >>> bool(high[0, 0] < 0 < low[3, 3])
         True
         """
-        return _intervals.interval(self, self._gaussian, quantity, level, between, n, seed)
+        draws = self._offered("draws")
+        return _intervals.interval(self, draws, quantity, level, between, n, seed)
 
     def draws(self, n: int, *, seed: int = 0) -> list[Solution]:
         """Draw solved LMDPs from the posterior, to carry uncertainty through any calculation."""
-        return list(self._gaussian.draws(check_whole("n", n), check_whole("seed", seed, least=0)))
-
-    @cached_property
-    def _gaussian(self) -> Posterior:
-        if self.method != "laplace":
-            raise ModelError(
-                f"only method='laplace' has intervals, draws and coefficients, not {self.method!r}"
-            )
-        features = Features(self._cost_features, self._passive_features)
-        return Posterior(
-            self, self.log, self._passive_is_given, features, self._hyperparameters, self._posterior
-        )
-
-    @cached_property
-    def _coefficients(self) -> pd.DataFrame:
-        return self._gaussian.coefficients()
+        draws = self._offered("draws")
+        return list(draws(check_whole("n", n), check_whole("seed", seed, least=0)))
 
     def summary(self) -> str:
         """Describe the fit in a few lines."""
-        lines = [f"Method {self.method}: {self._sizes()}"]
+        lines = [f"Method {self.method}: {problem_of(self).describe()}"]
         if self._histories:
             outcome = "Converged" if self.converged else "NOT converged"
             lines.append(f"{outcome} after {counted(len(self._histories[0]), 'iteration')}")
-        if self._hyperparameters:
-            strengths = (f"{name} {size:.3g}" for name, size in self._hyperparameters.items())
+        if self.hyperparameters:
+            strengths = (f"{name} {size:.3g}" for name, size in self.hyperparameters.items())
             lines.append(f"Prior strengths: {', '.join(strengths)}")
         moves = counted(self.log.n_moves, "move")
         lines.append(f"Training loss: {self.score(self.log):.4f} nats per move, on {moves}")
-        if self._cost_features or self._passive_features:
+        if any(self._posterior.features):
             lines += ["", self.coefficients.to_string(float_format="{:.4g}".format)]
-        if self._values.any():
+        if values_of(self).any():
             groups = self._group_table().to_string(index=False, max_rows=_GROUPS_SHOWN)
-            lines += ["", groups, "", textwrap.fill(self._caveat, 88)]
+            lines += ["", groups, "", textwrap.fill(f"* {self._posterior.caveat()}", 88)]
         return "\n".join(lines)
 
-    @property
-    def _caveat(self) -> str:
-        caveat = _CAVEAT_GIVEN_PASSIVE if self._passive_is_given else _CAVEAT
-        is_flat = self._hyperparameters.get("cost", 0) > _FLAT_COSTS and not self._cost_features
-        return f"* {caveat}{_CAVEAT_FLAT_COSTS * is_flat}"
+    def _offered(self, name: str) -> Callable[..., Any]:
+        """A function of the posterior, or an error that says which methods have it."""
+        require(self.method, name, _IN_WORDS[name])
+        return getattr(self._posterior, name)
+
+    @cached_property
+    def _coefficients(self) -> pd.DataFrame:
+        return self._offered("coefficients")()
 
     def _group_table(self) -> pd.DataFrame:
-        states = self._problem.space.states
+        problem, by_state = problem_of(self), departures(self.log)
         columns = {
             "group": self.groups,
-            "moves": [f"{moves:,.12g}" for moves in self.log._counts.sum(axis=1)],
-            "states seen": [f"{n:,}" for n in self._states_left()],
-            "cheapest state*": states[self._problem.costs.argmin(axis=1)],
-            "lowest value at*": states[self._values.argmin(axis=1)],
+            "moves": [f"{moves:,.12g}" for moves in by_state.sum(axis=1)],
+            "states seen": [f"{n:,}" for n in by_state.count_nonzero(axis=1)],
+            "cheapest state*": problem.space.states[problem.costs.argmin(axis=1)],
+            "lowest value at*": problem.space.states[values_of(self).argmin(axis=1)],
         }
         text = {name: [str(plain(cell)) for cell in cells] for name, cells in columns.items()}
         return pd.DataFrame(text)
 
-    def _states_left(self) -> np.ndarray:
-        """By group, the states with a logged move. Elsewhere its policy is an extrapolation."""
-        rows, sources = self.log._rows, self._problem.space.sources
-        left = pd.Series(sources[rows.source.to_numpy()]).groupby(rows.group.to_numpy()).nunique()
-        return left.reindex(range(len(self.groups)), fill_value=0).to_numpy()
+    def _to_state_(self) -> dict[str, Any]:
+        return super()._to_state_() | {
+            "method": self.method,
+            "converged": self.converged,
+            "log": self.log,
+            "passive_is_given": self._posterior.passive_is_given,
+            "histories": self._histories,
+            "hyperparameters": self._posterior.hyperparameters,
+            "posterior": self._posterior.arrays,
+            "cost_features": self._posterior.features.cost,
+            "passive_features": self._posterior.features.passive,
+        }
 
-    def _variational(self, name: str) -> np.ndarray:
-        if name not in self._posterior:
-            raise ModelError(f"only method='vb' has a variational posterior, not {self.method!r}")
-        return self._posterior[name]
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        method, log = state["method"], state["log"]
+        # A fit by a method of some later release still opens, without that method's posterior.
+        kind = ESTIMATORS[method].posterior if method in ESTIMATORS else Posterior
+        posterior = kind(
+            Solution._from_state_(state),
+            log,
+            state["passive_is_given"],
+            Features(state["cost_features"], state["passive_features"]),
+            state["hyperparameters"],
+            state["posterior"],
+        )
+        record = method, state["converged"], log, state["histories"]
+        return cls(state["problem"], state["values"], *record, posterior)
 
     def _repr_html_(self) -> str:
         tables = {"Groups": self._group_table().set_index("group")}
-        if self._cost_features or self._passive_features:
+        if any(self._posterior.features):
             tables["Coefficients"] = self.coefficients
-        return html_view(self, tables, self._caveat)
+        return html_view(self, tables, f"* {self._posterior.caveat()}")
 
     def __repr__(self) -> str:
         note = "" if self.converged else ", not converged"
-        return f"<Fit by {self.method}: {self._sizes()}{note}>"
+        return f"<Fit by {self.method}: {problem_of(self).describe()}{note}>"

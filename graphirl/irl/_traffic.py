@@ -3,8 +3,9 @@
 import pandas as pd
 
 from graphirl import lmdp
+from graphirl.irl._identifiability import departures
 from graphirl.irl._result import Fit
-from graphirl.lmdp.internal import Start
+from graphirl.lmdp.internal import Start, problem_of
 
 
 def traffic(model: lmdp.Solution, start: Start = None, steps: int | None = None) -> pd.DataFrame:
@@ -15,6 +16,4 @@ def traffic(model: lmdp.Solution, start: Start = None, steps: int | None = None)
     """
     if not (isinstance(model, Fit) and start is None and steps is None):
         return lmdp.expected_flows(model, start, steps=steps)
-    moves = model._by_edge(model.log._counts.toarray())
-    departures = moves.groupby(model._problem.space.sources).transform("sum")
-    return model.policy * departures.to_numpy()
+    return model.policy * departures(model.log).toarray().T[problem_of(model).space.sources]

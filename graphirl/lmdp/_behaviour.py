@@ -11,7 +11,7 @@ from graphirl.errors import ModelError, check_whole, offenders
 from graphirl.labels import as_numbers, locate
 from graphirl.lmdp._bellman import LinearSolver
 from graphirl.lmdp._problem import check_terminates
-from graphirl.lmdp._solution import Solution, check_solution
+from graphirl.lmdp._solution import Solution, problem_of
 from graphirl.states import StateSpace
 
 Start: TypeAlias = Hashable | Mapping[Hashable, float] | pd.Series | None
@@ -31,8 +31,8 @@ def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:
         Probabilities by (source, target): a column for each group, or a Series for them all.
         An edge that is not listed has probability zero.
     """
-    check_solution(model)
-    problem, space = model._problem, model._problem.space
+    problem = problem_of(model)
+    space = problem.space
     values = np.empty_like(problem.costs)
     for group, moves in enumerate(_read_policy(model, policy)):
         if problem.gamma == 1:
@@ -41,7 +41,7 @@ def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:
         step_costs = problem.costs[group] + np.bincount(space.sources, paid, space.n_states)
         problem.bellman.check_trips_end(moves, solver := LinearSolver())
         values[group] = _finite(solver.solve(problem.bellman.discounted_system(moves), step_costs))
-    return model._by_state(values)
+    return problem.state_table(values)
 
 
 def expected_visits(
@@ -60,7 +60,7 @@ def expected_visits(
         Count the visits of this many moves, undiscounted. By default count all visits, that
         after t moves with the weight γ^t.
     """
-    return model._by_state(_visits(model, start, steps))
+    return problem_of(model).state_table(_visits(model, start, steps))
 
 
 def expected_flows(
@@ -71,7 +71,7 @@ def expected_flows(
     The parameters are those of `expected_visits`.
     """
     departures = _visits(model, start, None if steps is None else check_whole("steps", steps) - 1)
-    return model._by_edge(departures[:, model._problem.space.sources] * model._policy)
+    return model._problem.edge_table(departures[:, model._problem.space.sources] * model._policy)
 
 
 def start_weights(space: StateSpace, start: Start) -> np.ndarray:
@@ -81,15 +81,19 @@ def start_weights(space: StateSpace, start: Start) -> np.ndarray:
     if not isinstance(start, Hashable | Mapping | pd.Series):
         raise ModelError("start must be one state, or a mapping from states to numbers of trips")
     by_state = dict(start.items()) if isinstance(start, Mapping | pd.Series) else {start: 1.0}
-    weights = as_numbers(list(by_state.values()))
+    return read_weights(by_state, space.states, "state", "the numbers of trips in start")
+
+
+def read_weights(given: Mapping | pd.Series, labels: pd.Index, kind: str, what: str) -> np.ndarray:
+    """Check a user's weights, and put them in the order of `labels`. Absent ones are zero."""
+    weights = as_numbers([weight for _, weight in given.items()])
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
-        raise ModelError("the numbers of trips in start must be finite, not negative, not all zero")
-    return np.bincount(locate(space.states, by_state, "state"), weights, space.n_states)
+        raise ModelError(f"{what} must be finite, not negative, not all zero")
+    return np.bincount(locate(labels, given.keys(), kind), weights, len(labels))
 
 
 def _visits(model: Solution, start: Start, steps: int | None) -> np.ndarray:
-    check_solution(model)
-    problem = model._problem
+    problem = problem_of(model)
     first = start_weights(problem.space, start)
     visits = np.tile(first, (len(model.groups), 1))
     for total, policy in zip(visits, model._policy, strict=True):

@@ -20,13 +20,13 @@ import numpy as np
 from scipy import sparse
 
 from graphirl.errors import ModelError, offenders
-from graphirl.lmdp._choices import Rows
+from graphirl.lmdp._choices import RaggedRows
 from graphirl.states import StateSpace
 
 _RESIDUAL = 1e-13  # relative to the largest value
 _NEWTON_STEPS = 500
 _LONGEST_TRIP = 1e10  # moves; rounding then leaves about six digits
-_SWEEPS_PER_STEP = 10  # far cheaper than a step, and they carry news along decided policies
+_SWEEPS_PER_STEP = 10  # of value iteration, which is far cheaper than a Newton step
 _FACTORISE_BELOW = 1_000  # states
 _KRYLOV_STEPS, _REUSE_STEPS = 100, 6
 _NEGLIGIBLE = 1e-30  # a probability that would only add fill-in to a factorisation
@@ -40,8 +40,8 @@ class Bellman:
     gamma: float
 
     @cached_property
-    def rows(self) -> Rows:
-        return Rows.of_edges(self.space)
+    def rows(self) -> RaggedRows:
+        return RaggedRows.of_edges(self.space)
 
     def logits(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
         return bias - self.gamma * values[self.space.targets]
@@ -61,10 +61,10 @@ class Bellman:
         return values + self.log_partition(bias, values)
 
     def costs_of_sparse(self, log_passive: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The same with no edge costs, working only at states beside a value that is not zero."""
+        """`costs` for values that are mostly zero, and with no edge costs."""
         space, costs = self.space, values.copy()
         states = np.unique(self._arrivals[np.flatnonzero(values)].indices)
-        rows = Rows(space.degrees[states])
+        rows = RaggedRows(space.degrees[states])
         edges = rows.spread(space.offsets[states] - rows.starts) + np.arange(rows.sizes.sum())
         costs[states] += rows.log_sum_exp(
             log_passive[edges] - self.gamma * values[space.targets[edges]]
@@ -147,10 +147,10 @@ class LinearSolver:
         if (size := np.linalg.norm(right)) == 0:
             return np.zeros_like(right)
         if len(right) >= _FACTORISE_BELOW:
-            # A start with no structure avoids BiCGSTAB's breakdown on a sparse right-hand side.
+            # A random start avoids BiCGSTAB's breakdown on a sparse right-hand side.
             start = np.random.default_rng(0).normal(size=len(right)) / np.sqrt(len(right))
             helper, steps = None, _KRYLOV_STEPS
-            if self._factors is not None:  # those of the last system are nearly right for this one
+            if self._factors is not None:  # the last system's factors precondition this one
                 helper = sparse.linalg.LinearOperator(
                     system.shape, self._factors.solve, dtype=float
                 )
@@ -162,7 +162,7 @@ class LinearSolver:
                 if np.linalg.norm(system @ guess - right / size) <= tol:
                     return guess * size
         try:
-            # I − γP is diagonally dominant, so it needs no pivoting to spoil the ordering.
+            # I − γP is diagonally dominant, so it needs no pivoting, which would add fill-in.
             self._factors = sparse.linalg.splu(
                 system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0
             )

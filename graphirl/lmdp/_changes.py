@@ -6,7 +6,7 @@ import pandas as pd
 from graphirl.errors import ModelError, offenders
 from graphirl.labels import label_index
 from graphirl.lmdp._behaviour import Start, expected_flows
-from graphirl.lmdp._solution import Solution, check_solution
+from graphirl.lmdp._solution import Solution, problem_of
 from graphirl.states import StateSpace
 
 
@@ -59,9 +59,7 @@ def compare_flows(
 
 def joint_space(before: Solution, after: Solution) -> StateSpace:
     """The states and edges of either model."""
-    check_solution(before)
-    check_solution(after)
-    spaces = before._problem.space, after._problem.space
+    spaces = problem_of(before).space, problem_of(after).space
     states = label_index(dict.fromkeys(state for space in spaces for state in space.states))
     ends = [states.get_indexer(s.states)[np.array([s.sources, s.targets])] for s in spaces]
     return StateSpace.from_moves(states, *np.hstack(ends))

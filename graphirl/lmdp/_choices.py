@@ -24,8 +24,8 @@ def compact_matrix(
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """Consecutive runs of a flat array, none of them empty."""
+class RaggedRows:
+    """Rows of unequal `sizes`, none of them zero, laid end to end in a flat array."""
 
     sizes: np.ndarray
 
@@ -58,6 +58,7 @@ class Rows:
         return self._adder @ entries
 
     def spread(self, by_row: np.ndarray) -> np.ndarray:
+        """Repeat each row's number for all its entries."""
         return by_row.take(self.owners, axis=0)
 
     def log_sum_exp(self, logits: np.ndarray) -> np.ndarray:
@@ -89,7 +90,7 @@ class Choices:
 
     shape: tuple[int, int]
     n_edges: int
-    rows: Rows
+    rows: RaggedRows
     totals: np.ndarray
     groups: np.ndarray
     edges: np.ndarray
@@ -105,7 +106,7 @@ class Choices:
             group_of * space.n_states + space.sources[edge_of], return_inverse=True
         )
         groups, states = np.divmod(pairs, space.n_states)
-        rows = Rows(space.degrees[states])
+        rows = RaggedRows(space.degrees[states])
         first_edge = space.offsets[states] - rows.starts
         edges = rows.spread(first_edge) + np.arange(rows.sizes.sum())
         by_option = np.bincount(edge_of - first_edge[choice_of], seen.data, len(edges))
@@ -137,7 +138,7 @@ class Choices:
         """Add up options over groups."""
         return self._to_edges @ by_option
 
-    # Sparse products, because np.bincount keeps other threads waiting.
+    # Sparse products, because np.bincount holds the interpreter lock.
     @cached_property
     def _to_arrivals(self) -> sparse.csc_array:
         return self._scatter(self.arrivals, self.shape[0] * self.shape[1])

@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.special import softmax
 
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders, plain
-from graphirl.labels import as_numbers, label_index, locate, table_index, unknown_labels
-from graphirl.lmdp._solution import Solution, check_solution
+from graphirl.labels import label_index, locate, table_index, unknown_labels
+from graphirl.lmdp._behaviour import read_weights
+from graphirl.lmdp._solution import Solution, problem_of
 from graphirl.states import StateSpace
 
 Path: TypeAlias = Iterable[Hashable]
@@ -39,9 +40,9 @@ def path_log_likelihood(
         Leave out moves that the graph lacks, which are otherwise an error. Their number is in the
         result's ``attrs["skipped"]``.
     """
-    check_solution(model)
+    space = problem_of(model).space
     trips, walks = read_paths(paths)
-    counts, skipped = count_moves(model._problem.space, trips, walks, skip_unknown)
+    counts, skipped = count_moves(space, trips, walks, skip_unknown)
     totals = np.column_stack([counts @ model._log_policy(i) for i in range(len(model.groups))])
     table = pd.DataFrame(totals, table_index(trips), model.groups.view())
     table.attrs["skipped"] = skipped
@@ -132,11 +133,10 @@ def most_likely_route(
     >>> most_likely_route(model, (1, 0), (1, 2))
     [(1, 0), (0, 0), (0, 1), (0, 2), (1, 2)]
     """
-    check_solution(model)
+    space = problem_of(model).space
     if group is None and len(model.groups) > 1:
         raise ModelError(f"pass group= to say whose route it is: {offenders(model.groups)}")
     number = 0 if group is None else _position(model.groups, group, "group")
-    space = model._problem.space
     first, last = (_position(space.states, state, "state") for state in (start, end))
     surprise = space.matrix(np.abs(model._log_policy(number)))
     distances, previous = sparse.csgraph.dijkstra(surprise, indices=first, return_predecessors=True)
@@ -216,8 +216,5 @@ def _log_prior(groups: pd.Index, prior: Prior) -> np.ndarray:
         return np.zeros(len(groups))
     if not isinstance(prior, Mapping | pd.Series):
         raise ModelError(f"prior must map groups to weights, not be a {type(prior).__name__}")
-    weights = as_numbers([weight for _, weight in prior.items()])
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
-        raise ModelError("the weights in prior must be finite, not negative, not all zero")
     with np.errstate(divide="ignore"):
-        return np.log(np.bincount(locate(groups, prior.keys(), "group"), weights, len(groups)))
+        return np.log(read_weights(prior, groups, "group", "the weights in prior"))

@@ -1,10 +1,10 @@
 """LMDPs that share their passive dynamics, as arrays, and how a graph's attributes state them."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
@@ -13,12 +13,13 @@ import pandas as pd
 from graphirl.errors import ModelError, check_memory, counted, offenders
 from graphirl.labels import as_numbers, label_index, locate
 from graphirl.lmdp._bellman import Bellman, distances_to
-from graphirl.lmdp._choices import Rows
+from graphirl.lmdp._choices import RaggedRows
 from graphirl.states import DEFAULT_GROUP, Links, StateSpace, compile_graph
 
 DEFAULT_GAMMA = 0.95
 MEMORY_LIMIT = 16 * 2**30
 _LEAST_LOG_WEIGHT = -700.0  # exp underflows a little below this
+_STORED = ("space", "groups", "gamma", "log_passive", "costs", "edge_costs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +43,36 @@ class Problem:
             return self.log_passive
         return self.log_passive - self.edge_costs[group]
 
+    def log_policy(self, group: int, values: np.ndarray) -> np.ndarray:
+        """One group's policy by edge, given the (group, state) values."""
+        return self.bellman.log_policy(self.bias(group), values[group])
+
+    def with_costs_for(self, values: np.ndarray) -> Self:
+        """Normalise the passive dynamics, and find the costs under which `values` are optimal."""
+        problem = replace(self, log_passive=self.bellman.rows.log_softmax(self.log_passive))
+        costs = np.empty_like(values)
+        for group, own in enumerate(values):
+            if self.edge_costs is None and np.count_nonzero(own) < len(own) / 4:
+                costs[group] = self.bellman.costs_of_sparse(problem.log_passive, own)
+            else:
+                costs[group] = self.bellman.costs(problem.bias(group), own)
+        return replace(problem, costs=costs)
+
+    def state_table(self, array: np.ndarray) -> pd.DataFrame:
+        """Label a (group, state) array, as states × groups."""
+        return pd.DataFrame(array.T, self.space.state_index.view(), self.groups.view(), copy=True)
+
+    def edge_table(self, array: np.ndarray) -> pd.DataFrame:
+        """Label a (group, edge) array, as (source, target) × groups."""
+        return pd.DataFrame(array.T, self.space.edge_index.view(), self.groups.view(), copy=True)
+
+    def describe(self) -> str:
+        sizes = len(self.groups), self.space.n_states, self.space.n_edges
+        return f"{', '.join(map(counted, sizes, ('group', 'state', 'edge')))}, gamma={self.gamma:g}"
+
     def to_networkx(self) -> nx.DiGraph:
-        # A weight that underflowed would close its edge, so what is too small becomes a cost.
+        # A weight that underflows to zero would close its edge. Such a weight is raised, and
+        # the edge gets a cost that makes up for it.
         is_open = self.log_passive > -np.inf
         excess = np.where(is_open, np.maximum(_LEAST_LOG_WEIGHT - self.log_passive, 0.0), 0.0)
         edges: dict[Hashable, list[Any]] = {"passive": np.exp(self.log_passive + excess).tolist()}
@@ -60,6 +89,13 @@ class Problem:
         if groups == [DEFAULT_GROUP]:
             return costs[0].tolist()
         return [dict(zip(groups, row, strict=True)) for row in costs.T.tolist()]
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STORED}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(**{name: state[name] for name in _STORED})
 
 
 def read_problem(graph: nx.Graph, gamma: float | None) -> Problem:
@@ -110,7 +146,7 @@ def check_terminates(space: StateSpace, is_open: np.ndarray, rule: str) -> None:
 def log_normalised(space: StateSpace, weights: np.ndarray) -> np.ndarray:
     """The log of weights by edge that have been scaled to sum to one at each source."""
     with np.errstate(divide="ignore"):
-        return Rows.of_edges(space).log_softmax(np.log(weights))
+        return RaggedRows.of_edges(space).log_softmax(np.log(weights))
 
 
 def _named_groups(costs: Sequence[Any]) -> list[Hashable]:
@@ -141,7 +177,7 @@ def _bad_costs(costs: np.ndarray, groups: list[Hashable], labels: pd.Index, kind
 def _merge_parallel(costs: np.ndarray, links: Links) -> np.ndarray:
     """The cost of one edge that stands for several: −log of their weighted mean of exp(−u)."""
     order = np.argsort(links.edges, kind="stable")
-    rows = Rows(np.bincount(links.edges))
+    rows = RaggedRows(np.bincount(links.edges))
     if len(rows.sizes) == len(order):
         return costs[:, order]
     weights = links.weights[order]

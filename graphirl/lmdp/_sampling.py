@@ -6,17 +6,17 @@ import numpy as np
 
 from graphirl.errors import ModelError, check_whole
 from graphirl.lmdp._behaviour import Start, start_weights
-from graphirl.lmdp._solution import Solution, check_solution
+from graphirl.lmdp._solution import Solution, problem_of
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
-from graphirl.transitions.internal import without_passive
+from graphirl.transitions.internal import log_from_numbers, without_passive
 
 
 def sample_moves(model: Solution, per_state: int, *, seed: int = 0) -> Transitions:
     """Draw a log with the same number of independent moves from every state, for every group."""
-    check_solution(model)
+    space = problem_of(model).space
     check_whole("per_state", per_state)
-    space, rng = model._problem.space, np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     if not space.n_edges:
         raise ModelError("the graph has no edges to move along")
     counts = np.zeros(model._policy.shape)
@@ -24,7 +24,7 @@ def sample_moves(model: Solution, per_state: int, *, seed: int = 0) -> Transitio
         edges = space.offsets[:-1][space.degrees == degree, None] + np.arange(degree)
         counts[:, edges] = rng.multinomial(per_state, model._policy[:, edges])
     groups, edges = np.nonzero(counts)
-    return Transitions._from_numbers(
+    return log_from_numbers(
         without_passive(space), model.groups, groups, edges, counts[groups, edges]
     )
 
@@ -47,10 +47,10 @@ def sample_paths(
     seed
         Seeds the draws.
     """
-    check_solution(model)
+    space = problem_of(model).space
     check_whole("n", n)
     check_whole("steps", steps, least=0)
-    space, rng = model._problem.space, np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     weights, labels = start_weights(space, start), space.states.tolist()
     paths = {}
     for group, policy in zip(model.groups, model._policy, strict=True):

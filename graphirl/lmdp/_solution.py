@@ -1,8 +1,9 @@
 """Solve a graph, and present the answer in the user's labels."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
@@ -14,8 +15,9 @@ from graphirl.labels import unknown_labels
 from graphirl.lmdp._choices import Choices
 from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, read_problem
 from graphirl.notebook import html_view
-from graphirl.transitions import Transitions, _encode
-from graphirl.transitions.internal import check_log
+from graphirl.tables import distinct, positions
+from graphirl.transitions import Transitions
+from graphirl.transitions.internal import check_log, describe_strays, edge_numbers
 
 
 class Score(float):
@@ -70,20 +72,18 @@ class Solution:
     @property
     def values(self) -> pd.DataFrame:
         """Expected future cost under the optimal policy, states × groups. Low is good."""
-        return self._by_state(self._values)
+        return self._problem.state_table(self._values)
 
     @property
     def costs(self) -> pd.DataFrame:
         """The cost of one step spent at a state, states × groups."""
-        return self._by_state(self._problem.costs)
+        return self._problem.state_table(self._problem.costs)
 
     @property
     def edge_costs(self) -> pd.DataFrame:
         """The cost of taking an edge, (source, target) × groups."""
-        costs, space = self._problem.edge_costs, self._problem.space
-        return self._by_edge(
-            np.zeros((len(self.groups), space.n_edges)) if costs is None else costs
-        )
+        costs, shape = self._problem.edge_costs, (len(self.groups), self._problem.space.n_edges)
+        return self._problem.edge_table(np.zeros(shape) if costs is None else costs)
 
     @property
     def passive(self) -> pd.Series:
@@ -94,7 +94,7 @@ class Solution:
     @property
     def policy(self) -> pd.DataFrame:
         """The probability of each move under the optimal policy, (source, target) × groups."""
-        return self._by_edge(self._policy)
+        return self._problem.edge_table(self._policy)
 
     @property
     def actions(self) -> pd.DataFrame:
@@ -103,7 +103,7 @@ class Solution:
         actions = np.zeros((len(self.groups), len(log_passive)))
         for group, row in enumerate(actions):
             np.subtract(self._log_policy(group), log_passive, out=row, where=log_passive > -np.inf)
-        return self._by_edge(actions)
+        return self._problem.edge_table(actions)
 
     def score(self, log: Transitions, *, skip_unknown: bool = False) -> Score:
         """Return the mean negative log-likelihood per move of a log, in nats. Low is good.
@@ -128,55 +128,44 @@ class Solution:
         """Restate a log's counts on this model's groups and edges; also count what has no edge."""
         check_log(log)
         space, moves = self._problem.space, log.to_frame()
-        groups = _encode.positions(self.groups, moves.group)
+        groups = positions(self.groups, moves.group)
         if (groups < 0).any():
-            unknown = _encode.distinct(moves.group[groups < 0], "group")
+            unknown = distinct(moves.group[groups < 0], "group")
             raise DataError("the log has " + unknown_labels(self.groups, unknown, "group"))
-        edges = _encode.edge_numbers(space, moves)
+        edges = edge_numbers(space, moves)
         known = edges >= 0
         if not known.all() and not (skip_unknown and known.any()):
             advice = ". Pass skip_unknown=True to score the other moves" if known.any() else ""
-            raise DataError(_encode.describe_strays(space, moves[~known]) + advice)
+            raise DataError(describe_strays(space, moves[~known]) + advice)
         entries = moves["count"].to_numpy(dtype=float)[known], (groups[known], edges[known])
         counts = sparse.csr_array(entries, shape=(len(self.groups), space.n_edges))
         return counts, plain(moves["count"][~known].sum())
 
     def _log_policy(self, group: int) -> np.ndarray:
-        return self._problem.bellman.log_policy(self._problem.bias(group), self._values[group])
+        return self._problem.log_policy(group, self._values)
 
     @cached_property
     def _policy(self) -> np.ndarray:
         shape = len(self.groups), self._problem.space.n_edges
-        advice = "Scoring does not need it"
-        check_memory(
-            "the policy of every group on every edge",
-            16 * shape[0] * shape[1],
-            MEMORY_LIMIT,
-            advice,
-        )
+        what, needed = "the policy of every group on every edge", 16 * shape[0] * shape[1]
+        check_memory(what, needed, MEMORY_LIMIT, "Scoring does not need it")
         policy = np.empty(shape)
         for group, row in enumerate(policy):
             np.exp(self._log_policy(group), out=row)
         return policy
 
-    def _by_state(self, array: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(array.T, self.states.view(), self.groups.view(), copy=True)
+    def _to_state_(self) -> dict[str, Any]:
+        return {"problem": self._problem, "values": self._values}
 
-    def _by_edge(self, array: np.ndarray) -> pd.DataFrame:
-        index = self._problem.space.edge_index
-        return pd.DataFrame(array.T, index.view(), self.groups.view(), copy=True)
-
-    def _sizes(self) -> str:
-        space = self._problem.space
-        sizes = len(self.groups), space.n_states, space.n_edges
-        parts = ", ".join(map(counted, sizes, ("group", "state", "edge")))
-        return f"{parts}, gamma={self.gamma:g}"
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(state["problem"], state["values"])
 
     def _repr_html_(self) -> str:
         return html_view(self, {"Values": self.values})
 
     def __repr__(self) -> str:
-        return f"<Solution: {self._sizes()}>"
+        return f"<Solution: {self._problem.describe()}>"
 
 
 def solve(graph: nx.Graph, gamma: float | None = None) -> Solution:
@@ -218,8 +207,19 @@ def solve(graph: nx.Graph, gamma: float | None = None) -> Solution:
     return Solution(problem, values)
 
 
-def check_solution(model: object) -> None:
+def from_values(problem: Problem, values: np.ndarray) -> Solution:
+    """The solution with these values. The problem's own costs are not used."""
+    return Solution(problem.with_costs_for(values), values)
+
+
+def problem_of(model: Solution) -> Problem:
+    """The arrays that state a model. Anything but a solution or a fit is refused."""
     if not isinstance(model, Solution):
-        raise ModelError(
-            f"expected the result of lmdp.solve or irl.fit, not {type(model).__name__}"
-        )
+        kind = type(model).__name__
+        raise ModelError(f"expected the result of lmdp.solve or irl.fit, not {kind}")
+    return model._problem
+
+
+def values_of(model: Solution) -> np.ndarray:
+    """A model's values as a (group, state) array."""
+    return model._values

@@ -14,7 +14,7 @@ import pandas as pd
 from graphirl.errors import ModelError, offenders
 from graphirl.labels import as_numbers, label_index, locate
 from graphirl.lmdp._problem import Problem
-from graphirl.lmdp._solution import Solution, check_solution
+from graphirl.lmdp._solution import Solution, from_values, problem_of
 from graphirl.states import DEFAULT_GROUP, compile_graph
 
 
@@ -31,10 +31,10 @@ def shift(model: Solution, offsets: Mapping[Hashable, float] | pd.Series) -> Sol
     >>> np.allclose(twin.policy, model.policy), np.allclose(twin.costs, model.costs)
     (True, False)
     """
-    check_solution(model)
+    problem = problem_of(model)
     if not isinstance(offsets, Mapping | pd.Series):
         raise ModelError(f"offsets must map states to numbers, not be a {type(offsets).__name__}")
-    problem, by_label = model._problem, dict(offsets.items())
+    by_label = dict(offsets.items())
     amounts = as_numbers(list(by_label.values()))
     if not np.isfinite(amounts).all():
         wrong = label_index(by_label)[~np.isfinite(amounts)]
@@ -51,14 +51,14 @@ def zero_cost_twin(model: Solution, *, group: Hashable | None = None) -> Solutio
     That group's policy becomes the passive dynamics, and its costs and values become zero. The
     other groups keep their policies. `group` may be left out if there is only one.
     """
-    check_solution(model)
+    problem = problem_of(model)
     if group is None and len(model.groups) > 1:
         raise ModelError(
             "groups share their passive dynamics, so only one can have zero costs; "
             f"pass group= with one of {offenders(model.groups)}"
         )
     number = 0 if group is None else locate(model.groups, [group], "group")[0]
-    problem = replace(model._problem, log_passive=model._log_policy(number))
+    problem = replace(problem, log_passive=model._log_policy(number))
     if problem.edge_costs is not None:
         problem = replace(problem, edge_costs=problem.edge_costs - problem.edge_costs[number])
     return from_values(problem, model._values - model._values[number])
@@ -89,15 +89,3 @@ def two_state_example(
     problem = Problem(space, groups, gamma, np.log([stay, 1 - stay] * 2), np.zeros((1, 2)))
     first = from_values(problem, np.array([[value, 0.0]]))
     return first, shift(first, {1: -np.log(factor) / gamma})
-
-
-def from_values(problem: Problem, values: np.ndarray) -> Solution:
-    """Normalise a problem's passive dynamics, and give it the costs that make `values` optimal."""
-    problem = replace(problem, log_passive=problem.bellman.rows.log_softmax(problem.log_passive))
-    costs = np.empty_like(values)
-    for group, own in enumerate(values):
-        if problem.edge_costs is None and np.count_nonzero(own) < len(own) / 4:
-            costs[group] = problem.bellman.costs_of_sparse(problem.log_passive, own)
-        else:
-            costs[group] = problem.bellman.costs(problem.bias(group), own)
-    return Solution(replace(problem, costs=costs), values)

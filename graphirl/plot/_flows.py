@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from graphirl import lmdp
 from graphirl.irl.internal import traffic
-from graphirl.lmdp.internal import Start, joint_space, open_edges
+from graphirl.lmdp.internal import Start, joint_space, open_edges, problem_of
 from graphirl.plot._maps import check_model, choose_groups, draw_panels, focused
 from graphirl.plot._marks import draw_flows, mark_closed
 from graphirl.plot._scene import Scene, arrange
@@ -77,7 +77,7 @@ def flows(
         mark_closed(panel, scene, is_closed)
         return draw_flows(panel, scene, numbers, scale)
 
-    scene = arrange(space.states, space.edge_index, _positions(space, before, model))
+    scene = arrange(space, _positions(space, before, model))
     if baseline is None:
         scene = focused(scene, model)
     scale = Normalize(0 if baseline is None else -largest, largest)
@@ -90,5 +90,5 @@ def _positions(space: StateSpace, *models: lmdp.Solution) -> pd.DataFrame | None
     points = np.full((space.n_states, 2), np.nan)
     for model in models:
         if (known := model.positions) is not None:
-            points[space.states.get_indexer(model._problem.space.states)] = known
+            points[space.states.get_indexer(problem_of(model).space.states)] = known
     return None if np.isnan(points).any() else pd.DataFrame(points, columns=["x", "y"])

@@ -1,4 +1,7 @@
-"""Lay a directed acyclic graph out in layers, with few crossings (Sugiyama's method)."""
+"""Lay a directed acyclic graph out in layers, with few crossings (Sugiyama's method).
+
+A *stop* is a node, or a point where a long arc passes through a layer.
+"""
 
 from collections.abc import Hashable, Mapping
 from itertools import pairwise

@@ -15,9 +15,11 @@ from matplotlib.figure import Figure
 from graphirl.errors import LimitError, ModelError, offenders
 from graphirl.irl import Fit
 from graphirl.lmdp import Solution
+from graphirl.lmdp.internal import problem_of
 from graphirl.plot._figure import MUTED, figure_of, literal, panels, shorten
 from graphirl.plot._marks import draw_moves, draw_states, name_states
 from graphirl.plot._scene import Scene, arrange
+from graphirl.transitions.internal import counts_of
 
 MAX_PANELS = 16
 _CENTRED_FROM = 50  # states
@@ -30,7 +32,7 @@ _ONLY_DIFFERENCES = "The data fix only differences between groups, and those up 
 _PASSIVE_IS_ASSUMED = "The data cannot tell passive dynamics from what all groups want."
 
 
-def values(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -> Figure:
+def values(model: Solution, *, group: Any = None, ax: Axes | None = None) -> Figure:
     """Draw each group's values, the cost still to come from each state, on one colour scale.
 
     Parameters
@@ -64,12 +66,12 @@ def values(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) 
     return _state_map(model, "values", "value", group, ax)
 
 
-def costs(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -> Figure:
+def costs(model: Solution, *, group: Any = None, ax: Axes | None = None) -> Figure:
     """Draw each group's state costs on one colour scale. The options are those of `values`."""
     return _state_map(model, "costs", "cost", group, ax)
 
 
-def policy(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) -> Figure:
+def policy(model: Solution, *, group: Any = None, ax: Axes | None = None) -> Figure:
     """Draw each group's moves as arrows, larger and darker the likelier they are.
 
     A ring stands for staying put. With thousands of states, zoom in or save as PDF to tell the
@@ -80,7 +82,7 @@ def policy(model: Solution | Fit, *, group: Any = None, ax: Axes | None = None) 
     return _move_map(model, table, notes, ax)
 
 
-def passive(model: Solution | Fit, *, ax: Axes | None = None) -> Figure:
+def passive(model: Solution, *, ax: Axes | None = None) -> Figure:
     """Draw the passive dynamics, which all groups share, with the arrows and rings of `policy`."""
     check_model(model)
     table = model.passive.to_frame("passive dynamics")
@@ -88,9 +90,7 @@ def passive(model: Solution | Fit, *, ax: Axes | None = None) -> Figure:
     return _move_map(model, table, notes, ax)
 
 
-def _state_map(
-    model: Solution | Fit, field: str, label: str, group: Any, ax: Axes | None
-) -> Figure:
+def _state_map(model: Solution, field: str, label: str, group: Any, ax: Axes | None) -> Figure:
     check_model(model)
     table, notes = choose_groups(getattr(model, field), group, ax)
     if isinstance(model, Fit):
@@ -116,19 +116,16 @@ def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
     return max(numbers.min(), lower - reach), min(numbers.max(), upper + reach)
 
 
-def _move_map(
-    model: Solution | Fit, table: pd.DataFrame, notes: list[str], ax: Axes | None
-) -> Figure:
+def _move_map(model: Solution, table: pd.DataFrame, notes: list[str], ax: Axes | None) -> Figure:
     scale = PowerNorm(0.6, 0, np.max(table.to_numpy(), initial=0) or 1)
     label = "probability of move"
     return draw_panels(_scene(model), model.states, table, draw_moves, scale, label, notes, ax)
 
 
 def check_model(model: object) -> None:
-    if not isinstance(model, Solution | Fit):
-        raise ModelError(
-            f"expected the result of lmdp.solve or irl.fit, not a {type(model).__name__}"
-        )
+    if not isinstance(model, Solution):
+        kind = type(model).__name__
+        raise ModelError(f"expected the result of lmdp.solve or irl.fit, not a {kind}")
 
 
 def choose_groups(
@@ -161,17 +158,17 @@ def _knows(place: dict[Hashable, int], label: Any) -> bool:
     return isinstance(label, Hashable) and label in place
 
 
-def _scene(model: Solution | Fit) -> Scene:
-    return focused(arrange(model.states, model.passive.index, model.positions), model)
+def _scene(model: Solution) -> Scene:
+    return focused(arrange(problem_of(model).space, model.positions), model)
 
 
-def focused(scene: Scene, model: Solution | Fit) -> Scene:
+def focused(scene: Scene, model: Solution) -> Scene:
     """Narrow the view to the states in a fit's log, if they are the lesser part of a large map."""
     is_map = model.positions is not None and not scene.grid
     if not (isinstance(model, Fit) and is_map and len(scene.points) >= _FOCUS_FROM):
         return scene
     is_logged = np.zeros(len(scene.points), dtype=bool)
-    is_logged[scene.edges[model.log._counts.indices]] = True
+    is_logged[scene.edges[counts_of(model.log).indices]] = True
     return replace(scene, focus=is_logged) if is_logged.mean() < 0.5 else scene
 
 

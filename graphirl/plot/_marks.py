@@ -1,4 +1,4 @@
-"""Draw one panel: a number per state or per edge. Each layer is one collection."""
+"""Draw one panel: a number per state or per edge. For speed, each kind of mark is one artist."""
 
 from collections.abc import Hashable, Iterable
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.plot._layout import layout
+from graphirl.states import StateSpace
 
 _MOST_CELLS_PER_STATE = 4  # a lattice emptier than this is better drawn as a graph
 
@@ -78,10 +79,9 @@ class Scene:
         return self.aspect * height / width
 
 
-def arrange(states: pd.Index, edges: pd.Index, positions: pd.DataFrame | None) -> Scene:
+def arrange(space: StateSpace, positions: pd.DataFrame | None) -> Scene:
     """Place states by their coordinates, else by (row, column) labels, else by a layout."""
-    number = {state: index for index, state in enumerate(states)}
-    ends = np.array([(number[a], number[b]) for a, b in edges], dtype=np.intp).reshape(-1, 2)
+    states, ends = space.states, np.column_stack([space.sources, space.targets])
     if positions is not None:
         points = positions[["x", "y"]].to_numpy(dtype=float)
         return Scene(points, ends, _find_grid(points, ends), _aspect(points))

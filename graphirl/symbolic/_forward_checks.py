@@ -4,10 +4,10 @@ from functools import cache
 
 import sympy as sp
 
-from graphirl.symbolic import _code
-from graphirl.symbolic import _world as s
+from graphirl.symbolic import _kernel_calls as calls
+from graphirl.symbolic import _small_graph as s
 from graphirl.symbolic._check import Check, Derivation, Mismatch, require_equal
-from graphirl.symbolic._on_graph import Equation, graph_check
+from graphirl.symbolic._graph_check import Equation, graph_check
 
 # The arguments of the two-state example: p, v, K and γ.
 _EXAMPLES = [(0.5, 1.0, 2.0, 0.95), (0.2, -3.0, 0.1, 0.6), (0.9, 4.0, 30.0, 0.3)]
@@ -100,18 +100,18 @@ def _two_states() -> Derivation:
 
 
 CHECKS = (
-    graph_check("(6) optimal policy", "from a Lagrangian", _policy, _code.policy),
-    graph_check("(7) optimal value", "the cost of that policy", _values, _code.optimal_values),
+    graph_check("(6) optimal policy", "from a Lagrangian", _policy, calls.policy),
+    graph_check("(7) optimal value", "the cost of that policy", _values, calls.optimal_values),
     graph_check(
         "(7) costs from values",
         "the printed formula less log sum exp(-w), by solving (7)",
         _costs,
-        _code.costs,
+        calls.costs,
     ),
     Check(
         "two-state example",
         "p/(K - pK + p) and v - log(K)/gamma keep the policy",
         _two_states,
-        lambda: [_code.two_states(*example) for example in _EXAMPLES],
+        lambda: [calls.two_states(*example) for example in _EXAMPLES],
     ),
 )

@@ -7,9 +7,9 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from graphirl.symbolic import _code
-from graphirl.symbolic import _laplace_world as m
-from graphirl.symbolic import _world as s
+from graphirl.symbolic import _kernel_calls as calls
+from graphirl.symbolic import _laplace_objective as m
+from graphirl.symbolic import _small_graph as s
 from graphirl.symbolic._check import Check, Derivation
 
 _E = sp.Symbol("E")
@@ -17,7 +17,7 @@ _SHOWN = m.u[0, 1, 0]  # the unknown whose formulas are shortest
 
 
 def _slopes(terms: list[sp.Expr]) -> sp.Matrix:
-    """The Jacobian. Passing over the summands that lack an unknown saves seconds."""
+    """The Jacobian. Skipping the summands that lack an unknown saves seconds."""
     parts = [[(part, part.free_symbols) for part in sp.Add.make_args(term)] for term in terms]
     return sp.Matrix(
         [
@@ -84,19 +84,19 @@ def _check(
 
 
 CHECKS = (
-    _check("objective", "the negative log posterior", _objective, _code.laplace_objective),
-    _check("gradient", "by differentiating it in every unknown", _gradient, _code.laplace_gradient),
+    _check("objective", "the negative log posterior", _objective, calls.laplace_objective),
+    _check("gradient", "by differentiating it in every unknown", _gradient, calls.laplace_gradient),
     _check(
         "gradient, passive given",
         "the same, with the passive dynamics held fixed",
         _gradient_given_passive,
-        lambda point: _code.laplace_gradient(point, passive_is_given=True),
+        lambda point: calls.laplace_gradient(point, passive_is_given=True),
     ),
     _check(
         "curvature",
         "Gauss-Newton, with the edge costs eliminated",
         _curvature,
-        _code.laplace_curvature,
+        calls.laplace_curvature,
     ),
-    _check("step", "by solving the whole Gauss-Newton system", _step, _code.laplace_step),
+    _check("step", "by solving the whole Gauss-Newton system", _step, calls.laplace_step),
 )

@@ -4,8 +4,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 
+import graphirl
 from graphirl import Transitions, irl, lmdp
 from graphirl.errors import ConvergenceWarning, DataError, LimitError, ModelError
+from graphirl.irl._estimator import Estimate, Estimator, Memory, Posterior
+from graphirl.irl._methods import ESTIMATORS
 
 from support.worlds import random_world, seeds
 
@@ -149,3 +152,24 @@ def test_a_fit_past_the_memory_limit_is_refused_at_once():
     )
     with pytest.raises(LimitError, match=r"40,000 groups on 40,001 states.*about \d+ GiB.*16 GiB"):
         irl.fit(log)
+
+
+def test_a_new_estimator_needs_only_its_entry(world, monkeypatch, tmp_path):
+    class Certain(Posterior):
+        def draws(self, n, seed):
+            return [self.centre] * n
+
+    def estimate(task):
+        return Estimate(np.zeros(task.choices.shape), np.zeros(task.space.n_edges))
+
+    certain = Estimator(estimate, Memory(8, 0, 0), options={"restarts"}, posterior=Certain)
+    monkeypatch.setitem(ESTIMATORS, "certain", certain)
+    log = lmdp.sample_moves(world, 5)
+    graphirl.save(irl.fit(log, method="certain", restarts=2), tmp_path / "f")
+    fit = graphirl.load(tmp_path / "f")
+    assert all(np.allclose(end, fit.policy) for end in fit.interval())
+    with pytest.raises(ModelError, match="only method='laplace' or 'certain' has intervals"):
+        irl.fit(log, method="counts").draws(1)
+
+    monkeypatch.undo()
+    assert graphirl.load(tmp_path / "f").summary() == fit.summary()

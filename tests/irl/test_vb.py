@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from graphirl import Transitions, irl, lmdp
-from graphirl.irl import _vb, _vb_blocks
-from graphirl.irl import _vb_kernels as kernels
+from graphirl.irl._vb import blocks, kernels
+from graphirl.irl._vb.sweeps import sweeps
 from graphirl.lmdp._choices import Choices
 
 from support.transcribed_vb import transcribed_sweeps
@@ -80,11 +80,11 @@ def test_public_logs(public_data, name, loss):
 
 @pytest.mark.parametrize("block_size", [1, 100_000])
 def test_sweeps_match_the_transcribed_equations(monkeypatch, block_size):
-    monkeypatch.setattr(_vb_blocks, "_BLOCK_OPTIONS", block_size)
+    monkeypatch.setattr(blocks, "_BLOCK_OPTIONS", block_size)
     log = Transitions.from_paths(lmdp.sample_paths(lmdp.solve(lmdp.grid_world(6)), 3, steps=6))
     space, rng = log._space, np.random.default_rng(0)
     v, w = rng.normal(size=(4, space.n_states)), rng.normal(size=space.n_edges)
-    ours = _vb.sweeps(Choices.from_counts(space, log._counts), 0.9, None, v, w)
+    ours = sweeps(Choices.from_counts(space, log._counts), 0.9, None, v, w)
     theirs = transcribed_sweeps(
         space.sources, space.targets, log._counts.T.toarray(), 0.9, v.T, w, 0.01
     )

@@ -1,8 +1,8 @@
 import pytest
 
 from graphirl import Transitions, irl
-from graphirl.irl._curvature import Curvature
-from graphirl.irl._laplace_model import Model
+from graphirl.irl._laplace.curvature import Curvature
+from graphirl.irl._laplace.objective import LaplaceModel
 from graphirl.symbolic import _laplace_checks
 
 NUDGE = 1 + 1e-6
@@ -14,11 +14,11 @@ def scaled(result):
 
 
 WRONG_KERNELS = [
-    (Model, "objective", scaled, {"objective"}),
-    (Model, "gradient", lambda both: (both[0] * NUDGE, both[1]), GRADIENTS),
-    (Model, "gradient", lambda both: (both[0], both[1] * NUDGE), GRADIENTS),
-    (Model, "at", lambda at: at._replace(pull=at.pull * NUDGE), GRADIENTS | {"curvature"}),
-    (Model, "cost_jacobian", scaled, GRADIENTS | {"curvature"}),
+    (LaplaceModel, "objective", scaled, {"objective"}),
+    (LaplaceModel, "gradient", lambda both: (both[0] * NUDGE, both[1]), GRADIENTS),
+    (LaplaceModel, "gradient", lambda both: (both[0], both[1] * NUDGE), GRADIENTS),
+    (LaplaceModel, "at", lambda at: at._replace(pull=at.pull * NUDGE), GRADIENTS | {"curvature"}),
+    (LaplaceModel, "cost_jacobian", scaled, GRADIENTS | {"curvature"}),
     (Curvature, "resist", scaled, {"curvature", "step"}),
     (Curvature, "times", scaled, {"curvature", "step"}),
     (Curvature, "follow", scaled, {"step"}),

@@ -6,10 +6,10 @@ import pytest
 import sympy as sp
 
 from graphirl import Transitions, irl, lmdp, symbolic
-from graphirl.irl import _vb_kernels as kernels
-from graphirl.lmdp import _twins
+from graphirl.irl._vb import kernels
 from graphirl.lmdp._bellman import Bellman
-from graphirl.symbolic import _forward_checks, _printed, _vb_checks
+from graphirl.lmdp._problem import Problem
+from graphirl.symbolic import _forward_checks, _vb_checks, _vb_printed
 
 NUDGE = 1 + 1e-6
 
@@ -97,9 +97,9 @@ def test_a_wrong_bellman_kernel_is_caught(monkeypatch, method, claim):
 def test_the_printed_cost_formula_is_caught(monkeypatch):
     def unnormalised(problem, values):
         costs = np.array([problem.bellman.costs(problem.log_passive, row) for row in values])
-        return lmdp.Solution(dataclasses.replace(problem, costs=costs), values)
+        return dataclasses.replace(problem, costs=costs)
 
-    monkeypatch.setattr(_twins, "from_values", unnormalised)
+    monkeypatch.setattr(Problem, "with_costs_for", unnormalised)
     assert "(7) costs from values" in failures()
 
 
@@ -158,7 +158,7 @@ def test_broken_code_is_a_failed_claim_with_its_reason(monkeypatch, change, reas
     ],
 )
 def test_a_misprinted_equation_is_caught(monkeypatch, formula, claim):
-    spoil(monkeypatch, _printed, formula, lambda right: right * sp.Rational(1001, 1000))
+    spoil(monkeypatch, _vb_printed, formula, lambda right: right * sp.Rational(1001, 1000))
     (check,) = (check for check in _vb_checks.CHECKS if check.name.startswith(claim))
     outcome = dataclasses.replace(check).run()  # a copy, which has derived nothing yet
     assert not outcome.ok

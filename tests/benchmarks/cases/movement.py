@@ -50,7 +50,7 @@ def sweep_time(sweeps, n=5):
 
 
 def our_sweeps(log):
-    from graphirl.irl._vb import sweeps
+    from graphirl.irl._vb.sweeps import sweeps
     from graphirl.lmdp._choices import Choices
 
     choices = Choices.from_counts(log._space, log._counts)

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from graphirl.irl import _vb_kernels as kernels
-from graphirl.irl._vb_kernels import Gaussian
-from graphirl.lmdp.internal import Choices, Rows
+from graphirl.irl._vb import kernels
+from graphirl.irl._vb.kernels import Gaussian
+from graphirl.lmdp.internal import Choices, RaggedRows
 
 START_SPREAD = 0.1
 _BLOCK_OPTIONS = 100_000
@@ -16,7 +16,7 @@ _BLOCK_OPTIONS = 100_000
 class Block:
     """The choices of a few groups, with their own numbering of the values and edges they involve.
 
-    Given w, α and β, blocks are independent, and small enough to stay near the processor.
+    Given w, α and β, blocks are independent, and each is small enough for the processor's cache.
     """
 
     def __init__(self, choices: Choices, rows: slice, gamma: float) -> None:
@@ -25,19 +25,17 @@ class Block:
         self.positions, arrivals = np.unique(choices.arrivals[options], return_inverse=True)
         used, edges = np.unique(choices.edges[options], return_inverse=True)
         self.edges = slice(None) if len(used) == choices.n_edges else used
-        self._gamma, self._choices = (
-            gamma,
-            replace(
-                choices,
-                shape=(1, len(self.positions)),
-                n_edges=len(used),
-                rows=Rows(sizes),
-                totals=choices.totals[rows],
-                groups=choices.groups[options],
-                edges=edges,
-                counts=choices.counts[options],
-                arrivals=arrivals,
-            ),
+        self._gamma = gamma
+        self._choices = replace(
+            choices,
+            shape=(1, len(self.positions)),
+            n_edges=len(used),
+            rows=RaggedRows(sizes),
+            totals=choices.totals[rows],
+            groups=choices.groups[options],
+            edges=edges,
+            counts=choices.counts[options],
+            arrivals=arrivals,
         )
 
     def start(self, values: np.ndarray, weights: Gaussian) -> None:
@@ -47,13 +45,13 @@ class Block:
         self._eta = self._choices.rows.log_sum_exp(logits.mean)
         self._lam = kernels.curvature(kernels.update_xi(self._choices, logits, self._eta))
 
-    def update_values(self, weights: Gaussian, alpha: float) -> kernels.Evidence:
-        """Update the values; return what the block then says about its edges' weights."""
+    def update_values(self, weights: Gaussian, alpha: float) -> kernels.Quadratic:
+        """Update the values; return the block's terms in its edges' weights."""
         known = self._choices, self._gamma
         self.values = kernels.update_values(
             *known, weights.mean[self.edges], self._eta, self._lam, alpha
         )
-        return kernels.weight_evidence(*known, self.values.mean, self._eta, self._lam)
+        return kernels.weight_terms(*known, self.values.mean, self._eta, self._lam)
 
     def update_bound(self, weights: Gaussian) -> float:
         """Update ξ and η; return the block's part of E[log h]."""
@@ -70,8 +68,6 @@ class Block:
 
 def split_into_blocks(choices: Choices, gamma: float) -> list[Block]:
     starts = choices.rows.starts
-    firsts = np.flatnonzero(
-        np.diff(choices.groups[starts], prepend=-1)
-    )  # each group's first choice
+    firsts = np.flatnonzero(np.diff(choices.groups[starts], prepend=-1))  # of each group
     cuts = firsts[np.unique(starts[firsts] // _BLOCK_OPTIONS, return_index=True)[1]]
     return [Block(choices, slice(*ends), gamma) for ends in pairwise([*cuts, len(starts)])]

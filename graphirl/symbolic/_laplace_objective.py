@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
-from graphirl.irl.internal import COEFFICIENT_RIDGE, VALUE_RIDGE
-from graphirl.symbolic import _world as s
+from graphirl.irl.internal import laplace
+from graphirl.symbolic import _small_graph as s
 
 omega = s.table("omega", s.EDGES, real=True)
 u = s.table("u", s.CHOICES, real=True)
@@ -69,7 +69,7 @@ def points() -> tuple[s.Point, ...]:
         point
         | {x: rng.normal() for x in real}
         | {x: rng.uniform(0.5, 20) for x in (kappa, s.beta, tau)}
-        | {epsilon: VALUE_RIDGE, rho: COEFFICIENT_RIDGE}
+        | {epsilon: laplace.VALUE_RIDGE, rho: laplace.COEFFICIENT_RIDGE}
         for point in s.points()
     )
 

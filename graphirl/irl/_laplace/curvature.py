@@ -12,17 +12,17 @@ these are the columns of two-dimensional arrays.
 import numpy as np
 from scipy import sparse
 
-from graphirl.irl._laplace_model import Model, Point, Strengths
+from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths
 from graphirl.irl._threads import in_parallel
 
 _MOST_STEPS = 2000
-_PLIANT = 10.0  # a prior this weak is no stiffer than the data
+_WEAK_PRIOR = 10.0  # up to this strength, a prior is no stiffer than the data
 
 
 class Curvature:
     """H at one point."""
 
-    def __init__(self, model: Model, point: Point, strengths: Strengths) -> None:
+    def __init__(self, model: LaplaceModel, point: Point, strengths: Strengths) -> None:
         self.model, self.point, self.strengths = model, point, strengths
         self.cost_jacobian = model.cost_jacobian(point)
         self._rows = model.choices.rows
@@ -37,7 +37,8 @@ class Curvature:
         ]
         self._to_theta = model.logit_jacobian.T
 
-        # Moves stiffen each unknown, but not the blind directions, which get a scale of their own.
+        # The preconditioner is H's diagonal, plus a term for the directions that no move reveals.
+        # Only the priors act on those, so the diagonal overstates their curvature.
         blind = model.blind_directions
         diagonal = (self._stiffness[:, 0] * (1 - shares)) @ _squared(model.logit_jacobian)
         along_blind = _squared(blind) @ model.ridge
@@ -47,11 +48,12 @@ class Curvature:
         self._scale = 1 / (diagonal + model.ridge)[:, None]
         self._blind = blind, blind.T, 1 / along_blind[:, None]
 
-        # A coefficient can move with all that it explains and strain no prior. The preconditioner
-        # takes that direction to be as stiff as the prior, so a residual along it looks too small.
+        # A coefficient can change together with the costs or weights that it explains, at no cost
+        # under their prior. The preconditioner misses this and understates the residual in that
+        # direction, so the tolerance is tightened in proportion to the prior's strength.
         has_coefficients = model.size > model.blocks[1].stop
-        stiffest = max(strengths.cost, strengths.passive, _PLIANT)
-        self._caution = _PLIANT / stiffest if has_coefficients else 1.0
+        stiffest = max(strengths.cost, strengths.passive, _WEAK_PRIOR)
+        self._tightening = _WEAK_PRIOR / stiffest if has_coefficients else 1.0
 
     def resist(self, changes: np.ndarray) -> np.ndarray:
         """W times changes of the logits."""
@@ -79,7 +81,7 @@ class Curvature:
 
     def solve(self, right: np.ndarray, tol: float, start: np.ndarray | None = None) -> np.ndarray:
         """H⁻¹ times `right`, until each preconditioned residual has shrunk by `tol`."""
-        tol *= self._caution
+        tol *= self._tightening
         solution = np.zeros_like(right) if start is None else start.copy()
         residual = right.copy() if start is None else right - self.times(start)
         goal = tol**2 * dots(right, self._precondition(right))

@@ -8,7 +8,7 @@ from functools import cache
 
 import sympy as sp
 
-from graphirl.symbolic import _world as s
+from graphirl.symbolic import _small_graph as s
 
 _NORMAL = {s.v[at]: (s.mu_v[at], s.sigma_v[at]) for at in s.PAIRS} | {
     s.w[at]: (s.mu_w[at], s.sigma_w[at]) for at in s.EDGES

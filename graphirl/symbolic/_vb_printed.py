@@ -2,8 +2,8 @@
 
 import sympy as sp
 
-from graphirl.symbolic import _world as s
-from graphirl.symbolic._world import eta, gamma, lam, moves, mu_v, mu_w, xi
+from graphirl.symbolic import _small_graph as s
+from graphirl.symbolic._small_graph import eta, gamma, lam, moves, mu_v, mu_w, xi
 
 
 def _visited_sources(i: int, j: int) -> list[int]:

@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from graphirl.symbolic import _world
+from graphirl.symbolic import _small_graph as s
 from graphirl.symbolic._check import Check, Derivation, require_equal
 
 Equation = tuple[sp.Expr, sp.Expr, sp.Expr]
@@ -16,7 +16,7 @@ def graph_check(
     name: str,
     statement: str,
     equations: Callable[[], list[Equation]],
-    code: Callable[[_world.Point], ArrayLike],
+    code: Callable[[s.Point], ArrayLike],
     *,
     shown: int = 1,
 ) -> Check:
@@ -30,6 +30,6 @@ def graph_check(
         for left, ours, theirs in zip(lefts, derived, stated, strict=True):
             require_equal(ours, theirs, left)
         formulas = [sp.Eq(lefts[at], derived[at], evaluate=False) for at in range(shown)]
-        return Derivation(sp.And(*formulas, evaluate=False), _world.evaluate(derived))
+        return Derivation(sp.And(*formulas, evaluate=False), s.evaluate(derived))
 
-    return Check(name, statement, derive, lambda: np.array([code(p) for p in _world.points()]))
+    return Check(name, statement, derive, lambda: np.array([code(p) for p in s.points()]))

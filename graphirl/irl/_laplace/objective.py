@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from graphirl.irl._features import Design
-from graphirl.lmdp.internal import Choices, Rows, compact_matrix
+from graphirl.lmdp.internal import Choices, RaggedRows, compact_matrix
 from graphirl.states import StateSpace
 
 VALUE_RIDGE = 1e-6
@@ -53,7 +53,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class LaplaceModel:
     """`log_passive` is None unless the passive dynamics are given, and then θ has no ω or b."""
 
     space: StateSpace
@@ -185,8 +185,8 @@ class Model:
         return compact_matrix(stacked.data, stacked.indices, stacked.indptr, self.size)
 
     @cached_property
-    def _edge_rows(self) -> Rows:
-        return Rows.of_edges(self.space)
+    def _edge_rows(self) -> RaggedRows:
+        return RaggedRows.of_edges(self.space)
 
     @cached_property
     def _all_options(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -28,8 +28,8 @@ class Moments(NamedTuple):
     sum_of_log_variances: float
 
 
-class Evidence(NamedTuple):
-    """What the bound says about unknowns z: the terms pull · z − stiffness · z² / 2."""
+class Quadratic(NamedTuple):
+    """The terms of the bound in some unknowns z: pull · z − stiffness · z² / 2."""
 
     pull: np.ndarray
     stiffness: np.ndarray
@@ -80,27 +80,27 @@ def update_values(
     return Gaussian(gamma * choices.sum_by_arrival(pull) * variance, variance)
 
 
-def weight_evidence(
+def weight_terms(
     choices: Choices, gamma: float, values: np.ndarray, eta: np.ndarray, lam: np.ndarray
-) -> Evidence:
+) -> Quadratic:
     """The sums over groups in equations (24) and (25), given the mean of v."""
     pull, stiffness = _by_option(choices, (gamma * values).take(choices.arrivals), eta, lam)
-    return Evidence(choices.sum_by_edge(pull), choices.sum_by_edge(stiffness))
+    return Quadratic(choices.sum_by_edge(pull), choices.sum_by_edge(stiffness))
 
 
-def update_weights(evidence: Evidence, beta: float) -> Gaussian:
+def update_weights(terms: Quadratic, beta: float) -> Gaussian:
     """Equations (24) and (25), given the mean of β."""
-    variance = 1 / (beta + evidence.stiffness)
-    return Gaussian(evidence.pull * variance, variance)
+    variance = 1 / (beta + terms.stiffness)
+    return Gaussian(terms.pull * variance, variance)
 
 
-def _by_option(choices: Choices, other: np.ndarray, eta: np.ndarray, lam: np.ndarray) -> Evidence:
-    """What each option says about one term of w + γv, given the other, which is overwritten."""
+def _by_option(choices: Choices, other: np.ndarray, eta: np.ndarray, lam: np.ndarray) -> Quadratic:
+    """Each option's terms in w or in γv, given the `other` of the two, which is overwritten."""
     stiffness = choices.trials * lam
     stiffness *= 2
     other += choices.rows.spread(eta)
     other *= stiffness
-    return Evidence(np.subtract(choices.shortfall_from_half, other, out=other), stiffness)
+    return Quadratic(np.subtract(choices.shortfall_from_half, other, out=other), stiffness)
 
 
 def update_precision(unknowns: Moments, prior: Gamma) -> Gamma:

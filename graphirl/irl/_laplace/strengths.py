@@ -7,8 +7,8 @@ estimated from a few fixed random sign vectors (Hutchinson 1989).
 
 import numpy as np
 
-from graphirl.irl._curvature import Curvature, dots
-from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
+from graphirl.irl._laplace.curvature import Curvature, dots
+from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths, squared_gaps
 
 # A weak Gamma hyperprior, worth this many directions with this sum of squares, settles a strength
 # that the log says nothing about.
@@ -20,9 +20,9 @@ _SOLVE_TOL = 1e-2
 
 
 class StrengthSearch:
-    """Keeps its probes and their last solutions, which are good starts for the next."""
+    """Keeps the random sign vectors, and their last solutions as starts for the next solve."""
 
-    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+    def __init__(self, model: LaplaceModel, rng: np.random.Generator) -> None:
         n_probes = int(np.clip(8000 // model.size, 1, 4))
         lengths = model.blocks[0].stop, model.weight_jacobian.shape[0], len(model.choices.edges)
         self._probes = [
@@ -41,7 +41,7 @@ class StrengthSearch:
             model.weight_jacobian.T @ for_weights,
             model.logit_jacobian.T @ resisted,
         ]
-        if model.size < _SOLVED_TOGETHER:  # fewer calls; apart, the larger need less memory
+        if model.size < _SOLVED_TOGETHER:  # one solve is faster, but three need less memory
             rights = [np.hstack(rights)]
         forms = np.concatenate([self._form(curvature, *numbered) for numbered in enumerate(rights)])
         forms = forms.reshape(3, -1).mean(axis=1)
@@ -59,7 +59,8 @@ class StrengthSearch:
         """Update the strengths; also return the largest change, in its own standard errors."""
         directions = self.determined(curvature) + _PRIOR_DIRECTIONS
         change = np.log(directions / (squared_gaps(point) + _PRIOR_SQUARES) / curvature.strengths)
-        # MacKay's update creeps where a prior has nothing to explain, so lengthen a steady one.
+        # MacKay's update is slow where a prior has nothing to explain. So the step is doubled
+        # each time that the change keeps its sign and at least half its size.
         is_steady = change * self._change > self._change**2 / 2
         self._boost = np.where(is_steady, np.minimum(2 * self._boost, _LARGEST_BOOST), 1.0)
         self._change = change

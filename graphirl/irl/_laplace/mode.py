@@ -1,4 +1,4 @@
-"""The default estimator: the posterior mode by Gauss-Newton, with strengths from the evidence.
+"""Find the posterior mode by Gauss-Newton, and the prior strengths along the way.
 
 Each iteration takes one step and updates the strengths, until they move by less than a tenth of
 their standard errors or gain next to nothing. They then stay fixed, and the fit stops when a step
@@ -7,10 +7,10 @@ promises less than `tol` of the objective.
 
 import numpy as np
 
-from graphirl.irl._curvature import Curvature
-from graphirl.irl._evidence import StrengthSearch
-from graphirl.irl._laplace_model import Model, Point, Strengths, squared_gaps
-from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.irl._estimator import Estimate, Task, history_frame
+from graphirl.irl._laplace.curvature import Curvature
+from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths, squared_gaps
+from graphirl.irl._laplace.strengths import StrengthSearch
 from graphirl.lmdp.internal import Bellman
 from graphirl.progress import progress_bar
 
@@ -22,12 +22,14 @@ _STEP_TOL = 0.1
 
 
 def estimate(task: Task) -> Estimate:
-    model = Model(
+    model = LaplaceModel(
         task.space, task.choices, task.gamma, task.log_passive, *task.features.designs(task.space)
     )
     point = model.at(np.zeros(model.size), np.zeros(len(task.choices.edges)))
-    strengths = FIRST_STRENGTHS._replace(**task.strengths)
-    search = None if task.strengths else StrengthSearch(model, np.random.default_rng(task.seed))
+    # Cost features change what the cost prior is about, so its old strength would not suit.
+    fixed = {} if task.features.cost else task.inherited
+    strengths = FIRST_STRENGTHS._replace(**fixed)
+    search = None if fixed else StrengthSearch(model, np.random.default_rng(task.seed))
     records: list[dict[str, float]] = []
     terms, converged = [], False
     with progress_bar("Laplace", task.progress) as bar:
@@ -44,9 +46,9 @@ def estimate(task: Task) -> Estimate:
                 strengths, change = search.improved(curvature, point)
                 is_settled = change < max(_SETTLED, np.sqrt(_NEGLIGIBLE * objective))
                 search = None if is_settled or len(records) >= _MOST_UPDATES else search
-            del curvature  # or two are held at once
+            del curvature  # frees its memory before the next is built
     history = history_frame(records)
-    # Under the final strengths throughout, so that the rows can be compared.
+    # Every row uses the final strengths, so that the rows can be compared.
     history.insert(0, "objective", np.array(terms) @ [1, *strengths])
     values, log_weights = model.values(point.theta), model.log_weights(point.theta)
     edge_costs = np.zeros((len(values), task.space.n_edges))
@@ -63,7 +65,7 @@ def estimate(task: Task) -> Estimate:
 
 
 def descend(curvature: Curvature) -> tuple[Point, float]:
-    """Take a Gauss-Newton step, halved until it pays; also return the fall that it promised."""
+    """Take a Gauss-Newton step with backtracking; also return the objective's predicted fall."""
     model, point, strengths = curvature.model, curvature.point, curvature.strengths
     step, u_step, promised = curvature.newton_step(_STEP_TOL)
     before = model.objective(point, strengths)
@@ -77,15 +79,16 @@ def descend(curvature: Curvature) -> tuple[Point, float]:
 def as_edge_costs(
     bellman: Bellman, log_weights: np.ndarray, values: np.ndarray, dislikes: np.ndarray
 ) -> np.ndarray:
-    """Shift each state's u, in place, so that as an edge cost it leaves the state's cost alone."""
+    """Shift u in place so that Σ p·exp(−u) = 1 at each state, where p is the policy without u.
+
+    The policy stays as it is, and the state's cost is then the one that the prior acts on.
+    """
     for own, u in zip(values, dislikes, strict=True):
         u += bellman.rows.spread(bellman.rows.log_sum_exp(bellman.log_policy(log_weights, own) - u))
     return dislikes
 
 
-def named(model: Model, strengths: Strengths) -> dict[str, float]:
+def named(model: LaplaceModel, strengths: Strengths) -> dict[str, float]:
     """The strengths that are in use."""
-    found = strengths._asdict()
-    return (
-        found if model.log_passive is None else {n: s for n, s in found.items() if n != "passive"}
-    )
+    unused = () if model.log_passive is None else ("passive",)
+    return {name: size for name, size in strengths._asdict().items() if name not in unused}

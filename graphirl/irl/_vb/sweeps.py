@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphirl.irl import _vb_kernels as kernels
-from graphirl.irl._task import Estimate, Task, history_frame
+from graphirl.irl._estimator import Estimate, Task, history_frame
 from graphirl.irl._threads import in_parallel
-from graphirl.irl._vb_blocks import START_SPREAD, Block, split_into_blocks
-from graphirl.irl._vb_kernels import HYPERPRIOR, Gaussian
+from graphirl.irl._vb import kernels
+from graphirl.irl._vb.blocks import START_SPREAD, Block, split_into_blocks
+from graphirl.irl._vb.kernels import HYPERPRIOR, Gaussian
 from graphirl.lmdp.internal import Choices
 from graphirl.progress import progress_bar
 
@@ -24,7 +24,8 @@ from graphirl.progress import progress_bar
 class Sweep(NamedTuple):
     """The variational posterior after one sweep. `record` is its row of the history.
 
-    The blocks hold the values until the next sweep; every other one has `idle_variance`.
+    The blocks hold the values, which the next sweep overwrites. A value that no choice involves
+    is *idle*: it has mean zero and `idle_variance`.
     """
 
     blocks: list[Block]
@@ -49,11 +50,11 @@ def sweeps(
         weights = Gaussian(-log_passive, np.zeros(choices.n_edges))
     blocks, n_options = split_into_blocks(choices, gamma), len(choices.edges)
     in_parallel(methodcaller("start", v, weights), blocks, n_options)
-    # A value that no choice involves has its prior, so all those are handled as one.
+    # Idle values all follow the prior, so only their number matters.
     n_idle = v.size - sum(len(block.positions) for block in blocks)
     alpha = beta = kernels.Gamma(1.0, 1.0)
     while True:
-        said = in_parallel(methodcaller("update_values", weights, alpha.mean), blocks, n_options)
+        terms = in_parallel(methodcaller("update_values", weights, alpha.mean), blocks, n_options)
         idle_variance = 1 / alpha.mean
         idle = n_idle * np.array([1, idle_variance, np.log(idle_variance)])
         moments = kernels.Moments(
@@ -63,7 +64,7 @@ def sweeps(
         divergence = kernels.divergence_from_prior(moments, alpha, HYPERPRIOR)
         precisions = {"alpha": float(alpha.mean)}
         if log_passive is None:
-            weights = kernels.update_weights(_total(said, blocks, choices.n_edges), beta.mean)
+            weights = kernels.update_weights(_total(terms, blocks, choices.n_edges), beta.mean)
             beta = kernels.update_precision(moments := weights.moments(), HYPERPRIOR)
             divergence += kernels.divergence_from_prior(moments, beta, HYPERPRIOR)
             precisions["beta"] = beta.mean
@@ -73,8 +74,8 @@ def sweeps(
         )
 
 
-def _total(parts: list[kernels.Evidence], blocks: list[Block], n_edges: int) -> kernels.Evidence:
-    total = kernels.Evidence(np.zeros(n_edges), np.zeros(n_edges))
+def _total(parts: list[kernels.Quadratic], blocks: list[Block], n_edges: int) -> kernels.Quadratic:
+    total = kernels.Quadratic(np.zeros(n_edges), np.zeros(n_edges))
     for part, block in zip(parts, blocks, strict=True):
         total.pull[block.edges] += part.pull
         total.stiffness[block.edges] += part.stiffness
@@ -103,7 +104,7 @@ def _run(task: Task, rng: np.random.Generator) -> Estimate:
         converged=converged,
         histories=(history_frame(records),),
         hyperparameters={name: sweep.record[name] for name in list(sweep.record)[1:]},
-        posterior={
+        arrays={
             "value_std": deviations,
             "weight_mean": sweep.weights.mean,
             "weight_std": np.sqrt(sweep.weights.variance),

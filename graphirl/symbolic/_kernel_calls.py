@@ -1,0 +1,140 @@
+"""Run the package's numerical code on the small graph. Only this module knows its array layout.
+
+A *point* gives every symbol a number. Answers come in the order of the symbols' tables. Kernels are
+looked up at every call, so that what is checked is what a fit would run at that moment.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from graphirl import lmdp
+from graphirl.irl.internal import Curvature, Design, laplace
+from graphirl.irl.internal import vb_kernels as kernels
+from graphirl.labels import label_index
+from graphirl.lmdp.internal import Bellman, Choices, Problem
+from graphirl.states import StateSpace
+from graphirl.symbolic import _laplace_objective as m
+from graphirl.symbolic import _small_graph as s
+
+
+def _array(table: s.Table, point: s.Point) -> np.ndarray:
+    return np.array([point[symbol] for symbol in table.values()])
+
+
+def _by_group(table: s.Table, point: s.Point) -> np.ndarray:
+    return _array(table, point).reshape(len(s.GROUPS), len(s.STATES))
+
+
+def _space() -> StateSpace:
+    return StateSpace.from_moves(label_index(s.STATES), *np.transpose(s.EDGES))
+
+
+def _log(point: s.Point) -> Choices:
+    counts = [[point.get(s.n.get((i, *edge)), 0.0) for edge in s.EDGES] for i in s.GROUPS]
+    return Choices.from_counts(_space(), sparse.csr_array(np.array(counts)))
+
+
+class Variational:
+    """The VB kernels, with their arguments taken from one point."""
+
+    def __init__(self, point: s.Point) -> None:
+        self._log, self._gamma = _log(point), point[s.gamma]
+        self._v = kernels.Gaussian(_by_group(s.mu_v, point), _by_group(s.sigma_v, point) ** 2)
+        self._w = kernels.Gaussian(_array(s.mu_w, point), _array(s.sigma_w, point) ** 2)
+        self._prior = kernels.Gamma(point[s.a0], point[s.b0])
+        self._alpha = kernels.Gamma(point[s.a_alpha], point[s.b_alpha])
+        self._beta = kernels.Gamma(point[s.a_beta], point[s.b_beta])
+        self._eta, self._xi = _array(s.eta, point), _array(s.xi, point)
+        self._lam = kernels.curvature(self._xi)
+        self._logits = kernels.logit_moments(self._log, self._gamma, self._v, self._w)
+
+    def values(self) -> kernels.Gaussian:
+        others = self._w.mean, self._eta, self._lam, self._alpha.mean
+        return kernels.update_values(self._log, self._gamma, *others)
+
+    def weights(self) -> kernels.Gaussian:
+        terms = kernels.weight_terms(self._log, self._gamma, self._v.mean, self._eta, self._lam)
+        return kernels.update_weights(terms, self._beta.mean)
+
+    def alpha(self) -> kernels.Gamma:
+        return kernels.update_precision(self._v.moments(), self._prior)
+
+    def beta(self) -> kernels.Gamma:
+        return kernels.update_precision(self._w.moments(), self._prior)
+
+    def xi(self) -> np.ndarray:
+        return kernels.update_xi(self._log, self._logits, self._eta)
+
+    def xi_condition(self) -> np.ndarray:
+        return self.xi() ** 2 - self._xi**2
+
+    def eta(self) -> np.ndarray:
+        return kernels.update_eta(self._log, self._logits, self._lam)
+
+    def divergence(self) -> float:
+        of_values = kernels.divergence_from_prior(self._v.moments(), self._alpha, self._prior)
+        return of_values + kernels.divergence_from_prior(self._w.moments(), self._beta, self._prior)
+
+    def free_energy(self) -> float:
+        bound = kernels.expected_log_bound(self._log, self._logits, self._eta, self._xi, self._lam)
+        return self.divergence() - bound
+
+
+def curvature(xi: np.ndarray) -> np.ndarray:
+    return kernels.curvature(xi)
+
+
+def policy(point: s.Point) -> np.ndarray:
+    bellman, bias = Bellman(_space(), point[s.gamma]), np.log(_array(s.passive, point))
+    return np.exp([bellman.log_policy(bias, row) for row in _by_group(s.v, point)]).ravel()
+
+
+def optimal_values(point: s.Point) -> np.ndarray:
+    bellman, bias = Bellman(_space(), point[s.gamma]), np.log(_array(s.passive, point))
+    partitions = [bellman.log_partition(bias, row) for row in _by_group(s.v, point)]
+    return _array(s.r, point) - np.ravel(partitions)
+
+
+def costs(point: s.Point) -> np.ndarray:
+    values, log_weights = _by_group(s.v, point), -_array(s.w, point)
+    groups, unknown = label_index(s.GROUPS), np.zeros_like(values)
+    problem = Problem(_space(), groups, point[s.gamma], log_weights, unknown)
+    return problem.with_costs_for(values).costs.ravel()
+
+
+def two_states(stay: float, value: float, factor: float, gamma: float) -> list[list[float]]:
+    """For each of the two LMDPs: p̄_11, v_1 and p*_11."""
+    pair = lmdp.two_state_example(stay=stay, value=value, factor=factor, gamma=gamma)
+    return [[m.passive.iloc[0], m.values.iloc[0, 0], m.policy.iloc[0, 0]] for m in pair]
+
+
+def _laplace(point: s.Point, passive_is_given: bool = False) -> Curvature:
+    """The default estimator's kernels at a point, which a `Curvature` holds together."""
+    costs, weights = (
+        Design(["feature"], _array(table, point)[:, None], np.ones(1))
+        for table in (m.state_feature, m.edge_feature)
+    )
+    given = _array(m.omega, point) if passive_is_given else None
+    model = laplace.LaplaceModel(_space(), _log(point), point[s.gamma], given, costs, weights)
+    unknowns = [point[x] for x in (m.UNKNOWNS_GIVEN_PASSIVE if passive_is_given else m.UNKNOWNS)]
+    theta, u = np.split(np.array(unknowns), [-len(m.u)])
+    strengths = laplace.Strengths(point[m.kappa], point[s.beta], point[m.tau])
+    return Curvature(model, model.at(theta, u), strengths)
+
+
+def laplace_objective(point: s.Point) -> float:
+    here = _laplace(point)
+    return here.model.objective(here.point, here.strengths)
+
+
+def laplace_gradient(point: s.Point, passive_is_given: bool = False) -> np.ndarray:
+    here = _laplace(point, passive_is_given)
+    return np.concatenate(here.model.gradient(here.point, here.strengths, here.cost_jacobian))
+
+
+def laplace_curvature(point: s.Point) -> np.ndarray:
+    return _laplace(point).times(np.eye(len(m.THETA)))
+
+
+def laplace_step(point: s.Point) -> np.ndarray:
+    return np.concatenate(_laplace(point).newton_step(1e-14)[:2])
