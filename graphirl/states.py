@@ -148,8 +148,10 @@ class StateSpace:
         graph = nx.DiGraph()
         graph.graph.update(self.graph_attributes)
         terminal = [True if flag else None for flag in self.terminal]
-        node_data = _rows({**self.node_attributes, "terminal": terminal, **nodes}, self.n_states)
-        edge_data = _rows({**self.edge_attributes, **edges}, self.n_edges)
+        node_data = _attribute_dicts(
+            {**self.node_attributes, "terminal": terminal, **nodes}, self.n_states
+        )
+        edge_data = _attribute_dicts({**self.edge_attributes, **edges}, self.n_edges)
         graph.add_nodes_from(zip(self.states.tolist(), node_data, strict=True))
         graph.add_edges_from(
             (*ends, data) for ends, data in zip(self.edge_labels(), edge_data, strict=True)
@@ -198,7 +200,11 @@ def compile_graph(graph: nx.Graph) -> tuple[StateSpace, Links]:
 
     shortest_first = np.lexsort((as_numbers([link.get("length") for link in data]), edges))
     kept = shortest_first[np.searchsorted(edges[shortest_first], np.arange(space.n_edges))]
-    attributes = _columns(node_data), _columns([data[link] for link in kept]), dict(graph.graph)
+    attributes = (
+        _attribute_lists(node_data),
+        _attribute_lists([data[link] for link in kept]),
+        dict(graph.graph),
+    )
     space = StateSpace(states, space.sources, space.targets, weights, terminal, *attributes)
     return space, Links(data, link_weights, edges)
 
@@ -227,11 +233,11 @@ def _directed_links(
     return np.array(sources, dtype=np.int64), np.array(targets, dtype=np.int64), data
 
 
-def _columns(rows: Sequence[Mapping[Hashable, Any]]) -> Attributes:
+def _attribute_lists(rows: Sequence[Mapping[Hashable, Any]]) -> Attributes:
     names = [n for n in dict.fromkeys(chain.from_iterable(rows)) if n not in _MODEL_ATTRIBUTES]
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def _rows(columns: Attributes, length: int) -> Iterable[dict[Hashable, Any]]:
+def _attribute_dicts(columns: Attributes, length: int) -> Iterable[dict[Hashable, Any]]:
     for row in range(length):
         yield {name: items[row] for name, items in columns.items() if items[row] is not None}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from graphirl import bn, io
 from graphirl.bn.internal import STRUCTURES
-from graphirl.cli._bn_names import named
+from graphirl.cli._labels import named
 from graphirl.cli._options import add_spelling, spelling
 from graphirl.cli._output import staged
 from graphirl.errors import DataError, FileError, LimitError, ModelError, counted

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl import bn, io
-from graphirl.cli._bn_names import matches, named
+from graphirl.cli._labels import matches, named
 from graphirl.errors import DataError, FileError, offenders
 from graphirl.io.internal import NETWORK_FORMATS, format_suffix
 from graphirl.motbf import Basis, Density

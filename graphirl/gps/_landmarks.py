@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from graphirl.errors import DataError
-from graphirl.gps._nearest import filled_in, visits_by_piece
+from graphirl.gps._match_landmarks import filled_in, visits_by_piece
 from graphirl.gps._plane import DEGREES, Plane
 from graphirl.gps._traces import PointColumns, check_positive, cleaned, sorted_traces
 from graphirl.tables import Zone
@@ -62,7 +62,7 @@ def landmark_graph(
             f"no trip moves between two landmarks {spacing:g} m apart; lower the spacing"
         )
     graph = nx.DiGraph(crs=DEGREES, spacing=float(spacing))
-    # Unconnected landmarks stay, or matching would divide the ground differently.
+    # Landmarks with no edge stay: without them, their points would match other landmarks.
     graph.add_nodes_from(
         (n, {"x": x, "y": y}) for n, (x, y) in enumerate(plane.degrees(places).tolist())
     )
@@ -85,9 +85,8 @@ def _place_landmarks(places: np.ndarray, spacing: float) -> np.ndarray:
     landmarks = spots[chosen]
     for _ in range(_CENTRING_ROUNDS):
         nearest = np.unique(KDTree(landmarks).query(spots)[1], return_inverse=True)[1]
-        landmarks = _centres(
-            spots, nearest, np.sqrt(counts)
-        )  # so that a depot does not pull too hard
+        # The square root keeps a spot with very many points, such as a depot, from dominating.
+        landmarks = _centres(spots, nearest, np.sqrt(counts))
     return landmarks
 
 

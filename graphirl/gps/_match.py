@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, GraphIRLWarning
-from graphirl.gps._nearest import match_landmarks
+from graphirl.gps._match_landmarks import match_landmarks
+from graphirl.gps._match_streets import match_streets
 from graphirl.gps._network import Network
-from graphirl.gps._streets import match_streets
 from graphirl.gps._traces import PointColumns, Traces, check_positive, cleaned, sorted_traces
-from graphirl.gps._walk import carried_columns, tabulate
+from graphirl.gps._visits import carried_columns, tabulate
 from graphirl.tables import Zone
 
 _WORRYING_LOSS = 0.25  # of the points

@@ -15,7 +15,7 @@ class Plane:
     """The azimuthal equidistant projection about the middle of some points in degrees."""
 
     def __init__(self, degrees: np.ndarray) -> None:
-        # A point of the data itself, since a median can fall in the sea across the date line.
+        # Centre on a point of the data: across the date line, the median can be far from all.
         lon, lat = degrees[np.abs(degrees - np.median(degrees, axis=0)).sum(axis=1).argmin()]
         flat = CRS(proj="aeqd", lon_0=float(lon), lat_0=float(lat), datum="WGS84")
         self._transformer = Transformer.from_crs(DEGREES, flat, always_xy=True)

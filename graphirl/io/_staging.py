@@ -7,12 +7,13 @@ that serve a DataFrame, a slice at a time.
 from collections.abc import Iterator, Mapping
 from math import ceil
 
+import numpy as np
 import pandas as pd
 
 from graphirl import tables
 from graphirl.errors import DataError
 from graphirl.io._table_file import TableFile
-from graphirl.transitions.internal import moves_from_visits
+from graphirl.transitions.internal import pair_visits
 
 _VISITS_AT_ONCE = 4_000_000  # sorted by DuckDB
 _CELLS_AT_ONCE = 1_000_000  # held by pandas
@@ -60,12 +61,13 @@ def count_visits(file: TableFile, names: Found) -> pd.DataFrame:
     for batch in range(n_batches):
         (n_visits,) = file.row(f"""
             CREATE OR REPLACE TABLE visits AS
-            SELECT {_renamed(file, names, "group", "trip", "state")}, {time} AS time, rowid AS place
-            FROM staged WHERE hash({trip}) % {n_batches} = {batch} ORDER BY trip, time, place
+            SELECT {_renamed(file, names, "group", "trip", "state")}, rowid AS place
+            FROM staged WHERE hash({trip}) % {n_batches} = {batch} ORDER BY trip, {time}, place
         """)
         # Slices share a visit, so that the move from one to the next is made.
         for visits in _slices(file, "* FROM visits", n_visits, overlap=1):
-            moves, starts = moves_from_visits(visits, "trip", "time", "state", group)
+            trips, order = pd.factorize(visits["trip"])[0], np.arange(len(visits))
+            moves, starts = pair_visits(visits, trips, order, "state", group)
             moves = moves.assign(place=visits["place"].to_numpy()[starts])
             sums = moves.groupby(keys, sort=False).agg({"count": "sum", "place": "min"})
             file.database.from_df(sums.reset_index()).insert_into("moves")
@@ -85,7 +87,7 @@ def _slices(file: TableFile, query: str, n_rows: int, overlap: int = 0) -> Itera
     """Fetch a table a slice at a time, with its rows numbered from 1."""
     for start in range(0, n_rows, _CELLS_AT_ONCE):
         rows = f"rowid >= {start} AND rowid < {start + _CELLS_AT_ONCE + overlap}"
-        part = file.database.execute(f"SELECT {query} WHERE {rows} ORDER BY rowid").df()
+        part = file.database.execute(f"SELECT {query} WHERE {rows}").df()
         yield part.set_axis(part.index + start + 1)
 
 

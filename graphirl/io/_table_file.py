@@ -1,6 +1,6 @@
 """Hold the rows of a CSV or Parquet file in DuckDB, tidy them there, and fetch their columns.
 
-Only positions go into the SQL, never a name or a cell from the file.
+Columns go into the SQL by position, and the file's own text only as a bound parameter.
 """
 
 import re
@@ -43,6 +43,10 @@ def open_table(
         yield TableFile(database, header, replace(spelling, separator=separator))
 
 
+def _trimmed(text: str) -> str:
+    return f"nullif(ltrim(trim({text}, '{_SPACES}'), '\ufeff'), '')"
+
+
 class TableFile:
     """A file's rows. After `stage`, those with any text are the SQL table `staged`, in order."""
 
@@ -59,15 +63,19 @@ class TableFile:
         # A nameless first column is the row index that pandas and R write.
         nameless = [position for position, name in enumerate(self.header) if position and not name]
         used = sorted(set(map(self.header.index, names)))
-        cells = [self._stripped(position) for position in range(len(self.header))]
-        is_text = set(self._types) == {"VARCHAR"}
-        is_header = " AND ".join(f"coalesce({cell}, '') = ?" for cell in cells)
+        kept = [f"{self._stripped(position)} AS c{position}" for position in used + nameless]
+        whole = ", ".join(f"cells.c{position}::VARCHAR" for position in range(len(self.header)))
+        # Looking at a whole row is slow, so its first used cell decides wherever it can.
+        first = self._stripped(used[0])
+        is_header = f"""CASE WHEN {first}::VARCHAR = $1[{used[0] + 1}]
+            THEN [coalesce({_trimmed("cell")}, '') FOR cell IN [{whole}]] = $1 END"""
+        any_text = _trimmed(f"concat({whole})")
+        has_text = f"CASE WHEN {first} IS NULL THEN {any_text} IS NOT NULL ELSE true END"
+        is_text = self._types[used[0]] == "VARCHAR"
         (self.n_rows,) = self.row(
-            f"""CREATE TABLE staged AS
-            SELECT {", ".join(f"{cells[position]} AS c{position}" for position in used + nameless)},
-                {is_header if is_text else "false"} AS is_header
-            FROM cells WHERE {" OR ".join(f"{cell} IS NOT NULL" for cell in cells)}""",
-            *(self.header if is_text else ()),
+            f"""CREATE TABLE staged AS SELECT {", ".join(kept)},
+            {is_header if is_text else "false"} AS is_header FROM cells WHERE {has_text}""",
+            *([self.header] if is_text else []),
         )
         if (repeat := self.row("SELECT min(rowid) + 1 FROM staged WHERE is_header")[0]) is not None:
             raise DataError(f"row {repeat} repeats the header")
@@ -76,9 +84,10 @@ class TableFile:
             rows.refuse(position + 1, "stands under no name in the header")
         if not self.n_rows:
             raise DataError("there are no rows below the header")
-        for name in (self.header[position] for position in used):
-            if name not in may_have_gaps:
-                self.bad_rows(self.sql(name), "IS NULL").refuse(name, "is empty")
+        filled = self.row("SELECT count(COLUMNS(*)) FROM staged")
+        for position, n_filled in zip(used, filled, strict=False):
+            if n_filled < self.n_rows and self.header[position] not in may_have_gaps:
+                self.bad_rows(f"c{position}", "IS NULL").refuse(self.header[position], "is empty")
 
     def fetch(self, kinds: Mapping[str, str]) -> dict[str, pd.Series]:
         """Take columns into memory, by row number and without their gaps, for `convert`."""
@@ -96,7 +105,7 @@ class TableFile:
             return cells
         if kind == "text" or cells.dtype.kind in "iufM":
             return cells
-        read = tables.read_times if kind == "time" else tables.read_numbers
+        read = tables.read_times if kind == "time" and len(cells) else tables.read_numbers
         values, faults = read(cells, self.spelling_of(name))
         tables.refuse([faults], unit)
         return values
@@ -139,7 +148,7 @@ class TableFile:
         return "true" if self.type_of(name).endswith("TZ_NS") else f"isfinite({self.sql(name)})"
 
     def _stripped(self, position: int) -> str:
-        cell, kind = f"c{position}", self._types[position]
+        cell, kind = f"cells.c{position}", self._types[position]
         if kind in ("FLOAT", "DOUBLE"):
             return f"nullif({cell}, 'NaN')"
         if re.fullmatch(f"{_TYPES['auto']}|{_PRINTED_NUMBERS}", kind):
@@ -147,8 +156,7 @@ class TableFile:
         text = f"({cell}::VARCHAR)"
         # Trimming is slow, and few cells need it.
         is_bare = f"least(ascii({text}), ascii({text}[-1])) > 32 AND strlen({text}) = len({text})"
-        trimmed = f"nullif(ltrim(trim({text}, '{_SPACES}'), '\ufeff'), '')"
-        return f"(CASE WHEN {is_bare} THEN {text} ELSE {trimmed} END)"
+        return f"(CASE WHEN {is_bare} THEN {text} ELSE {_trimmed(text)} END)"
 
     def _in_pandas(self, cells: pd.Series, name: str) -> pd.Series:
         """Give a column a plain type, whatever its width and whether or not it had gaps."""

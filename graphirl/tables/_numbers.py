@@ -64,15 +64,16 @@ def read_numbers(
 ) -> tuple[pd.Series, Faults]:
     """Read integers if all are written so, or else floats. `clues` are the whole column's."""
     faults: Faults = {}
-    if (mark := spelling.decimal) is None:
-        clues = number_clues(text, spelling) if clues is None else clues
-        mark = "," if clues["marked"] and clues["not ,"] < clues["not ."] else "."
-        if clues["marked"] and not clues["not ."] and not clues["not ,"]:
+    mark, is_marked = spelling.decimal or ".", text.str.contains(f"[{spelling.doubtful_marks}]")
+    if clues is None and not spelling.decimal and is_marked.any():
+        clues = number_clues(text, spelling)
+    if not spelling.decimal and clues and clues["marked"]:
+        mark = "," if clues["not ,"] < clues["not ."] else "."
+        if not clues["not ."] and not clues["not ,"]:
             problem = (
                 "may have a decimal mark or a thousands mark; "
                 "name the decimal mark with decimal= (--decimal point or --decimal comma)"
             )
-            is_marked = text.str.contains(f"[{spelling.doubtful_marks}]")
             faults[text.name, problem] = BadRows.quoting(text, is_marked)
     valid = _spelled_with(text, mark)
     problem = f"is not a number with {mark!r} as the decimal mark"

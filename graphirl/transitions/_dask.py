@@ -14,7 +14,7 @@ import pandas as pd
 
 from graphirl import tables
 from graphirl.tables import Faults, TimeSurvey
-from graphirl.transitions import _frames
+from graphirl.transitions import _moves
 
 _FAN_IN = 8  # partial counts that one task adds up
 _ROW_BITS = 40  # a row's place in the table is its partition's number, then its own
@@ -36,8 +36,8 @@ def count_moves(
     keep: str | Sequence[str],
 ) -> Counted:
     header = pd.DataFrame(columns=frame.columns)
-    _frames.moves_from_frame(header, source, target, group, count)
-    kept = list(_frames.kept_columns(header, keep))
+    _moves.moves_from_frame(header, source, target, group, count)
+    kept = list(_moves.kept_columns(header, keep))
     frame = _only(frame, [source, target, count, group, *kept])
     faults, tails = zip(
         *_each(frame, lambda part: (_faults(part, count), part.tail(1))), strict=True
@@ -45,12 +45,12 @@ def count_moves(
     tables.refuse(faults)
 
     def moves(part: pd.DataFrame) -> pd.DataFrame:
-        found = _frames.moves_from_frame(part, source, target, group, count)
+        found = _moves.moves_from_frame(part, source, target, group, count)
         return found.assign(**{_alias(n): part[name].array for n, name in enumerate(kept)})
 
     total, kept_columns = _total(frame, moves, kept)
     if count is not None and (last := [tail for tail in tails if len(tail)]):
-        _frames.warn_of_total(last[-1], count, total["count"].sum())
+        _moves.warn_of_total(last[-1], count, total["count"].sum())
     return total, kept_columns
 
 
@@ -60,8 +60,8 @@ def count_visits(
     from dask.dataframe.utils import make_meta
 
     header = pd.DataFrame(columns=frame.columns)
-    _frames.moves_from_visits(header, trip, time, state, group)
-    kept = list(_frames.kept_columns(header, keep))
+    _moves.moves_from_visits(header, trip, time, state, group)
+    kept = list(_moves.kept_columns(header, keep))
     frame = _only(frame, [trip, time, state, group, *kept])
     surveys = _each(frame[[time]], lambda part: tables.survey_times(part[time]))
 
@@ -80,7 +80,7 @@ def count_visits(
     def moves(part: pd.DataFrame) -> pd.DataFrame:
         part = part.sort_values("place")
         by = None if group is None else "group"
-        found, starts = _frames.moves_from_visits(part, "trip", "time", "state", by)
+        found, starts = _moves.moves_from_visits(part, "trip", "time", "state", by)
         return found.assign(**{alias: part[alias].array[starts] for alias in aliases})
 
     return _total(trips, moves, kept)

@@ -16,8 +16,8 @@ from graphirl.labels import label_index
 from graphirl.notebook import html_view
 from graphirl.states import StateSpace, compile_graph
 from graphirl.tables import distinct, optional_name, positions, usual_names
-from graphirl.transitions import _dask, _encode, _frames
-from graphirl.transitions._frames import MOVE_COLUMNS, Paths
+from graphirl.transitions import _dask, _edges, _moves
+from graphirl.transitions._moves import MOVE_COLUMNS, Paths
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,10 +76,10 @@ class Transitions:
             return cls._from_moves(
                 *_dask.count_moves(frame, source, target, group, count, keep), graph
             )
-        moves = _frames.moves_from_frame(frame, source, target, group, count)
+        moves = _moves.moves_from_frame(frame, source, target, group, count)
         if count is not None:
-            _frames.warn_of_total(frame.tail(1), count, moves["count"].sum())
-        return cls._from_moves(moves, _frames.kept_columns(frame, keep), graph)
+            _moves.warn_of_total(frame.tail(1), count, moves["count"].sum())
+        return cls._from_moves(moves, _moves.kept_columns(frame, keep), graph)
 
     @classmethod
     def from_visits(
@@ -106,15 +106,15 @@ class Transitions:
             return cls._from_moves(
                 *_dask.count_visits(frame, trip, time, state, group, keep), graph
             )
-        moves, starts = _frames.moves_from_visits(frame, trip, time, state, group)
-        return cls._from_moves(moves, _frames.kept_columns(frame, keep).iloc[starts], graph)
+        moves, starts = _moves.moves_from_visits(frame, trip, time, state, group)
+        return cls._from_moves(moves, _moves.kept_columns(frame, keep).iloc[starts], graph)
 
     @classmethod
     def from_paths(
         cls, paths: Mapping[Hashable, Paths] | Paths, graph: nx.Graph | None = None
     ) -> Self:
         """Count the moves along paths: lists of states, in a list or in a list for each group."""
-        moves = _frames.moves_from_paths(paths)
+        moves = _moves.moves_from_paths(paths)
         groups = label_index(paths, "group") if isinstance(paths, Mapping) else None
         return cls._from_moves(moves, moves[[]], graph, groups)
 
@@ -129,12 +129,12 @@ class Transitions:
         if moves.empty:
             raise DataError("the log has no moves")
         if graph is None:
-            space = _encode.observed_space(moves)
+            space = _edges.observed_space(moves)
         else:
             space = graph if isinstance(graph, StateSpace) else compile_graph(graph)[0]
-        edges = _encode.edge_numbers(space, moves)
+        edges = _edges.edge_numbers(space, moves)
         if (edges < 0).any():
-            raise DataError(_encode.describe_strays(space, moves[edges < 0]))
+            raise DataError(_edges.describe_strays(space, moves[edges < 0]))
         groups = distinct(moves.group, "group") if groups is None else groups
         numbers = positions(groups, moves.group)
         return cls._from_numbers(space, groups, numbers, edges, moves["count"].to_numpy(), kept)
@@ -258,7 +258,7 @@ class Transitions:
             )
         moves = pd.concat([self.to_frame(), other.to_frame()], ignore_index=True)
         groups = label_index(dict.fromkeys([*self._groups, *other._groups]), "group")
-        space = _encode.merged_space(self._space, other._space)
+        space = _edges.merged_space(self._space, other._space)
         return self._from_moves(moves, moves[self._kept], space, groups)
 
     def __radd__(self, other: int) -> Self:

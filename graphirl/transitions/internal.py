@@ -1,15 +1,15 @@
 """What `transitions` offers to the other packages of graphirl. None of it is promised to users."""
 
-from graphirl.transitions._encode import describe_strays, edge_numbers, without_passive
-from graphirl.transitions._frames import moves_from_visits
-from graphirl.transitions._log import check_log
-from graphirl.transitions._parts import (
+from graphirl.transitions._accessors import (
     counts_of,
     log_from_moves,
     log_from_numbers,
     on_space,
     space_of,
 )
+from graphirl.transitions._edges import describe_strays, edge_numbers, without_passive
+from graphirl.transitions._log import check_log
+from graphirl.transitions._moves import pair_visits
 
 __all__ = [
     "check_log",
@@ -18,8 +18,8 @@ __all__ = [
     "edge_numbers",
     "log_from_moves",
     "log_from_numbers",
-    "moves_from_visits",
     "on_space",
+    "pair_visits",
     "space_of",
     "without_passive",
 ]

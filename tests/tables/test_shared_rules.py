@@ -54,7 +54,8 @@ def test_parquet_columns_keep_their_types(save):
 
 
 def test_zoned_nanoseconds(save):
-    times = pd.Timestamp("2024-01-31 08:30", tz="Europe/Berlin") + pd.to_timedelta([2, 1, 3], "ns")
+    start = pd.Timestamp("2024-01-31 08:30", tz="Europe/Berlin").as_unit("ns")
+    times = start + pd.to_timedelta([2000, 1000, 3000], "ns")
     path = save("parquet", trip=1, time=times, state=list("bac"), lon=8.5, lat=47.0)
     assert moves(read_log(path)) == [["a", "b", 1], ["b", "c", 1]]
     assert read_points(path)["time"].tolist() == list(times)

@@ -37,6 +37,13 @@ def moves_from_visits(
     """Pair each visit with the next of its trip; also return the row at which each move starts."""
     trips, _ = pd.factorize(column(frame, trip))
     order = np.lexsort((ranks_in_time(column(frame, time)), trips))
+    return pair_visits(frame, trips, order, state, group)
+
+
+def pair_visits(
+    frame: pd.DataFrame, trips: np.ndarray, order: np.ndarray, state: str, group: str | None
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Do as `moves_from_visits`, given each row's trip and the rows' order by trip and time."""
     continues = trips[order[1:]] == trips[order[:-1]]
     starts, ends = order[:-1][continues], order[1:][continues]
     states = column(frame, state).array

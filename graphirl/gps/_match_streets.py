@@ -14,7 +14,7 @@ import shapely
 
 from graphirl.gps._network import Network, longest_detour
 from graphirl.gps._traces import Traces
-from graphirl.gps._walk import Walk
+from graphirl.gps._visits import Walk
 
 _CANDIDATES = 12
 _U_TURN = 8.0
@@ -126,7 +126,7 @@ def _viterbi(
     block: Traces, candidates: _Candidates, network: Network, noise: float
 ) -> Iterator[tuple[int, list[int]]]:
     """Yield each unbroken stretch: its first point, and the candidate chosen at each point."""
-    # Like a Gaussian near the street, but forgiving of an occasional wild point.
+    # Student's t: close to a Gaussian near the street, and it forgives an occasional wild point.
     own_costs = 5 * np.log1p((candidates.gaps / noise) ** 2 / 10)
     step_costs, slots = _step_costs(block, candidates, network, noise), np.arange(_CANDIDATES)
     for span in block.spans():

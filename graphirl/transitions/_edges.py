@@ -1,4 +1,4 @@
-"""Turn labelled moves into group and edge numbers, and say which ones a graph lacks."""
+"""Match labelled moves to the edges of a graph, and say which ones it lacks."""
 
 from dataclasses import replace
 

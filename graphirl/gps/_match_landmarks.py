@@ -14,11 +14,12 @@ from scipy.spatial import KDTree
 from graphirl.errors import LimitError
 from graphirl.gps._network import Network, longest_detour
 from graphirl.gps._traces import Traces
-from graphirl.gps._walk import Walk
+from graphirl.gps._visits import Walk
 
 _FILLS_PER_SPACING = 5
 _LONGEST_FILL = 750.0  # metres, or five spacings; a longer line would invent a road
-_FIRM_VISIT = 0.6  # spacings by which another landmark has to be nearer, for a return to be real
+# A step away and back is noise, unless a point was this many spacings nearer the other landmark.
+_FIRM_VISIT = 0.6
 _LONGEST_JITTER = 3  # landmarks
 _MOST_POINTS = 100_000_000
 
