@@ -10,7 +10,17 @@ import graphirl
 
 PACKAGE = Path(graphirl.__file__).parent
 LAYERS = [
-    {"contraction", "errors", "labels", "notebook", "progress", "states", "tables", "transitions"},
+    {
+        "contraction",
+        "errors",
+        "labels",
+        "memory",
+        "notebook",
+        "progress",
+        "states",
+        "tables",
+        "transitions",
+    },
     {"lmdp", "motbf"},
     {"irl", "bn", "gps"},
     {"cli", "plot", "io", "symbolic", "intent", "__init__", "__main__"},

@@ -8,15 +8,26 @@ import pandas as pd
 
 from graphirl.errors import DataError, counted, offenders
 from graphirl.labels import label_index
+from graphirl.tables import as_pandas, read_amounts
 
 
-def check_table(frame: Any) -> None:
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"expected a pandas DataFrame, not {type(frame).__name__}")
+def check_table(frame: Any) -> pd.DataFrame:
+    """Return a user's table in plain pandas."""
+    if not isinstance(frame := as_pandas(frame), pd.DataFrame):
+        raise DataError(f"expected a pandas DataFrame or a polars one, not {type(frame).__name__}")
     if frame.columns.has_duplicates:
         raise DataError(
             f"the table repeats the column {offenders(frame.columns[frame.columns.duplicated()])}"
         )
+    return frame
+
+
+def check_indexed_table(frame: Any) -> pd.DataFrame:
+    """As `check_table`, for a caller that labels its answer with the table's own index."""
+    table = check_table(frame)
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError("answers are labelled by a pandas index; pass the table's .to_pandas()")
+    return table
 
 
 def is_missing(column: pd.Series, marks: Collection[Hashable]) -> np.ndarray:
@@ -31,14 +42,20 @@ def state_numbers(column: pd.Series, states: pd.Index) -> np.ndarray:
 
 
 def real_numbers(column: pd.Series) -> np.ndarray:
-    """Each cell as a float; NaN where it is not a number."""
+    """Each cell as a float; NaN where it is not a number. Text may be written as $1,050 or 12%."""
     if column.dtype.kind in "mM":
         raise DataError(
             f"column {column.name!r} holds times; turn them into numbers, such as the hour or the "
             "days since a start"
         )
     cells = column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column
-    return pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
+    if (np.isnan(numbers) & cells.notna().to_numpy()).any():
+        is_text = np.array([isinstance(cell, str) for cell in cells.tolist()])
+        amounts = read_amounts(cells[is_text]).to_numpy()
+        if not np.isnan(amounts).all():
+            numbers[is_text] = amounts
+    return numbers
 
 
 def describe_cells(column: pd.Series, chosen: np.ndarray) -> str:

@@ -17,6 +17,7 @@ from graphirl.bn._learn.fit import Arcs, fit
 from graphirl.bn._network import axis_of
 from graphirl.errors import DataError, offenders
 from graphirl.motbf.internal import check_levels
+from graphirl.tables import as_pandas
 
 
 class _Estimator(BaseEstimator):
@@ -73,7 +74,7 @@ class _Estimator(BaseEstimator):
 
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
         """A copy of X, with its missing marks made empty. They do not apply to y."""
-        if isinstance(X, pd.DataFrame):
+        if isinstance(X := as_pandas(X), pd.DataFrame):
             check_table(X)
         elif hasattr(X, "to_pandas"):
             X = X.to_pandas()

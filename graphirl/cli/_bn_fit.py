@@ -14,8 +14,9 @@ from graphirl.cli._options import add_spelling, spelling
 from graphirl.cli._output import staged
 from graphirl.errors import DataError, FileError, LimitError, ModelError, counted
 from graphirl.io.internal import naming
-from graphirl.tables import number_cells, refuse_cells
+from graphirl.tables import number_cells, read_amounts, refuse_cells
 
+_MOST_LABELS = 10  # a column with no more, such as 5% and 10%, holds categories
 _FLAGS = {"missing=": "--missing", "discrete=": "--discrete", "rop it": "rop it with --drop"}
 
 
@@ -69,6 +70,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _fit(table: pd.DataFrame, structure: str, args: argparse.Namespace) -> bn.LearnedNetwork:
     discrete = args.discrete and [named(word, table, "column") for word in args.discrete]
+    if decimal := spelling(args)["decimal"]:
+        table = _with_amounts(table, decimal, discrete or ())
     _refuse_stray_text(table, discrete or ())
     # The model keeps the marks for tables that pandas reads, where -999 is a number.
     numbers = pd.to_numeric(pd.Series(args.missing), errors="coerce").dropna().tolist()
@@ -89,6 +92,19 @@ def _fit(table: pd.DataFrame, structure: str, args: argparse.Namespace) -> bn.Le
         for keyword, flag in _FLAGS.items():
             message = message.replace(keyword, flag)
         raise type(error)(message) from error
+
+
+def _with_amounts(
+    table: pd.DataFrame, decimal: str, discrete: Collection[Hashable]
+) -> pd.DataFrame:
+    """`bn.fit` reads amounts such as 1.050 € too, but cannot be told their decimal mark."""
+    table = table.copy()
+    for name, cells in table.items():
+        is_text = pd.api.types.infer_dtype(cells) == "string"
+        if is_text and name not in discrete and cells.nunique() > _MOST_LABELS:
+            amounts = read_amounts(cells, decimal)
+            table[name] = cells.astype(object).mask(amounts.notna(), amounts).infer_objects()
+    return table
 
 
 def _refuse_stray_text(table: pd.DataFrame, discrete: Collection[Hashable]) -> None:

@@ -28,6 +28,7 @@ from graphirl.lmdp.internal import (
     problem_of,
     read_gamma,
 )
+from graphirl.memory import limit_here
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import check_log, counts_of, on_space, space_of
@@ -125,7 +126,7 @@ def fit(
     )
     if task.gamma == 0:
         raise ModelError("at gamma=0 costs have no effect on moves, so they cannot be learned")
-    _check_size(log, method, memory_limit)
+    _check_size(log, method, limit_here(MEMORY_LIMIT, memory_limit))
     estimate = estimator.estimate(task)
     if not estimate.converged:
         warnings.warn(

@@ -3,6 +3,7 @@
 This package serves the others. None of it is promised to users.
 """
 
+from graphirl.tables._amounts import read_amounts
 from graphirl.tables._clock import Zone, local_times, to_seconds
 from graphirl.tables._columns import (
     Roles,
@@ -15,6 +16,7 @@ from graphirl.tables._columns import (
     warn_of_unread,
 )
 from graphirl.tables._faults import BadRows, Faults, gaps, refuse, refuse_cells, refuse_rows
+from graphirl.tables._frames import as_pandas
 from graphirl.tables._ids import (
     NO_VALUE,
     distinct,
@@ -49,6 +51,7 @@ __all__ = [
     "TimeSurvey",
     "Zone",
     "are_quantities",
+    "as_pandas",
     "check_choice",
     "column",
     "distinct",
@@ -62,6 +65,7 @@ __all__ = [
     "optional_name",
     "positions",
     "ranks_in_time",
+    "read_amounts",
     "read_counts",
     "read_numbers",
     "read_times",

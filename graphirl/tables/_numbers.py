@@ -72,7 +72,7 @@ def read_numbers(
         if not clues["not ."] and not clues["not ,"]:
             problem = (
                 "may have a decimal mark or a thousands mark; "
-                "name the decimal mark with decimal= (--decimal point or --decimal comma)"
+                "read the file with decimal= (--decimal point or --decimal comma)"
             )
             faults[text.name, problem] = BadRows.quoting(text, is_marked)
     valid = _spelled_with(text, mark)

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from graphirl.bn._cells import check_table, describe_cells, is_missing, real_numbers, state_numbers
+from graphirl.bn._cells import (
+    check_indexed_table,
+    describe_cells,
+    is_missing,
+    real_numbers,
+    state_numbers,
+)
 from graphirl.bn._infer.engine import Engine
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.errors import DataError, offenders
@@ -26,7 +32,7 @@ class Batch:
         skip_unknown: bool,
         ignored: Collection[Hashable] = (),
     ) -> None:
-        check_table(frame)
+        frame = check_indexed_table(frame)
         check_variables(engine.tables, ignored)
         _check_names(engine.tables, frame.columns.tolist())
         self._engine, self._index = engine, frame.index

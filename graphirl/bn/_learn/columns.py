@@ -36,8 +36,6 @@ def read_column(
         or (isinstance(column.dtype, pd.CategoricalDtype) and domain is None)
     ):
         return _categorical(column, present, weights, "categories", is_named=bool(is_discrete))
-    numbers = np.where(present, real_numbers(column), np.nan)
-    distinct = np.unique(numbers[np.isfinite(numbers)])
     is_text = pd.api.types.infer_dtype(column[present]) in (
         "string",
         "mixed",
@@ -46,6 +44,11 @@ def read_column(
         "date",
         "bytes",
     )
+    if is_text and domain is None and column[present].astype(str).nunique() <= _MOST_CODES:
+        return _categorical(column, present, weights, "categories")
+    numbers = np.full(len(column), np.nan)
+    numbers[present] = real_numbers(column[present])
+    distinct = np.unique(numbers[np.isfinite(numbers)])
     if (
         is_text
         and domain is None

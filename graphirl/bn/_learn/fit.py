@@ -102,7 +102,7 @@ def fit(
     >>> fit(table).predict(pd.DataFrame({"weight": [2.0, 14.0]}), "size").tolist()
     ['small', 'large']
     """
-    check_table(frame)
+    frame = check_table(frame)
     if frame.empty:
         raise DataError("the table has no rows or no columns")
     if basis not in ("spline", "mop", "mte"):
