@@ -1,5 +1,6 @@
 """What a policy costs, and where it leads on average."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from typing import TypeAlias
 
@@ -7,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from graphirl.errors import ModelError, check_whole, offenders
+from graphirl.errors import GraphIRLWarning, ModelError, check_whole, counted, offenders
 from graphirl.labels import as_numbers, locate
-from graphirl.lmdp._bellman import LinearSolver
+from graphirl.lmdp._bellman import LinearSolver, distances_to
 from graphirl.lmdp._problem import check_terminates
 from graphirl.lmdp._solution import Solution, problem_of
 from graphirl.states import StateSpace
@@ -21,7 +22,7 @@ def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """Return the value of following a given policy, states × groups.
 
     Each step costs the state's cost, the edge's cost, and the Kullback-Leibler divergence of the
-    policy from the passive dynamics.
+    policy from the passive dynamics. The value is inf wherever an infinite cost may follow.
 
     Parameters
     ----------
@@ -35,12 +36,18 @@ def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:
     space = problem.space
     values = np.empty_like(problem.costs)
     for group, moves in enumerate(_read_policy(model, policy)):
-        if problem.gamma == 1:
-            check_terminates(space, moves > 0, "with gamma=1 the policy has to lead every state")
         paid = xlogy(moves, moves) - moves * np.where(moves > 0, problem.bias(group), 0.0)
         step_costs = problem.costs[group] + np.bincount(space.sources, paid, space.n_states)
+        is_stuck = (np.bincount(space.sources, moves, space.n_states) == 0) & (space.degrees > 0)
+        barred = np.flatnonzero(np.isinf(step_costs) | is_stuck)
+        is_lost = distances_to(space, barred, np.where(moves > 0, 1.0, np.inf)) < np.inf
+        moves, step_costs[is_lost] = np.where(is_lost[space.sources], 0.0, moves), 0.0
+        if problem.gamma == 1:
+            rule = "with gamma=1 the policy has to lead every state"
+            check_terminates(space, moves > 0, rule, exempt=is_lost)
         problem.bellman.check_trips_end(moves, solver := LinearSolver())
-        values[group] = _finite(solver.solve(problem.bellman.discounted_system(moves), step_costs))
+        finite = _finite(solver.solve_each(problem.bellman.discounted_system(moves), step_costs))
+        values[group] = np.where(is_lost, np.inf, finite)
     return problem.state_table(values)
 
 
@@ -55,12 +62,20 @@ def expected_visits(
         A solution or a fit.
     start
         One state, or the number of trips that start at each of several. By default one trip
-        starts at a state chosen uniformly.
+        starts at a state chosen uniformly among those where no group is stranded. Trips that
+        start at a stranded state make no moves, and a warning counts them.
     steps
         Count the visits of this many moves, undiscounted. By default count all visits, that
         after t moves with the weight γ^t.
+
+    Returns
+    -------
+    DataFrame
+        Its ``attrs["discount"]`` is that γ, or 1 if the numbers are plain counts, and
+        ``attrs["measure"]`` says in words what they are.
     """
-    return problem_of(model).state_table(_visits(model, start, steps))
+    table = problem_of(model).state_table(_visits(model, start, steps))
+    return labelled(table, "visits", model.gamma, steps)
 
 
 def expected_flows(
@@ -68,10 +83,42 @@ def expected_flows(
 ) -> pd.DataFrame:
     """Return the expected number of moves along each edge, (source, target) × groups.
 
-    The parameters are those of `expected_visits`.
+    Without `steps` they are *discounted*: a trip's move number t + 1 counts as γ^t of a move. The
+    parameters and the result's ``attrs`` are those of `expected_visits`.
     """
     departures = _visits(model, start, None if steps is None else check_whole("steps", steps) - 1)
-    return model._problem.edge_table(departures[:, model._problem.space.sources] * model._policy)
+    table = model._problem.edge_table(departures[:, model._problem.space.sources] * model._policy)
+    return labelled(table, "moves", model.gamma, steps)
+
+
+def labelled(table: pd.DataFrame, noun: str, gamma: float, steps: int | None) -> pd.DataFrame:
+    """Record in a table's `attrs` what it counts."""
+    if steps is not None:
+        table.attrs.update(discount=1.0, measure=f"expected {noun} in {counted(steps, 'step')}")
+    elif gamma < 1:
+        table.attrs.update(discount=gamma, measure=f"discounted {noun} (γ = {gamma:g})")
+    else:
+        table.attrs.update(discount=1.0, measure=f"expected {noun}")
+    return table
+
+
+def trips_by_state(model: Solution, start: Start) -> np.ndarray:
+    """By state, the number of trips that start there, with a warning of any that are stranded."""
+    space, is_stranded = problem_of(model).space, np.isinf(model._values).any(axis=0)
+    if start is None and not is_stranded.all():
+        return ~is_stranded / (~is_stranded).sum()
+    trips = start_weights(space, start)
+    if (is_lost := is_stranded & (trips > 0)).any():
+        groups = model.groups[np.isinf(model._values[:, is_lost]).any(axis=1)]
+        whose = f" for group {offenders(groups)}" if len(model.groups) > 1 else ""
+        warnings.warn(
+            f"every way on from {offenders(space.states[is_lost])} has an infinite cost{whose}, so "
+            f"the trips that start there ({trips[is_lost].sum():,.6g} of {trips.sum():,.6g}) "
+            "make no moves",
+            GraphIRLWarning,
+            stacklevel=4,
+        )
+    return trips
 
 
 def start_weights(space: StateSpace, start: Start) -> np.ndarray:
@@ -94,7 +141,7 @@ def read_weights(given: Mapping | pd.Series, labels: pd.Index, kind: str, what: 
 
 def _visits(model: Solution, start: Start, steps: int | None) -> np.ndarray:
     problem = problem_of(model)
-    first = start_weights(problem.space, start)
+    first = trips_by_state(model, start)
     visits = np.tile(first, (len(model.groups), 1))
     for total, policy in zip(visits, model._policy, strict=True):
         if steps is None:
@@ -127,11 +174,12 @@ def _read_policy(model: Solution, policy: pd.DataFrame | pd.Series) -> np.ndarra
         moves = space.by_edge(columns, "the policy").T
     else:
         raise ModelError(f"the policy must be a DataFrame or a Series, not {type(policy).__name__}")
-    for row in moves:
+    for row, values in zip(moves, model._values, strict=True):
         totals = np.bincount(space.sources, row, space.n_states)
-        if (wrong := (np.abs(totals - 1) > 1e-6) & (space.degrees > 0)).any():
+        stays_put = (space.degrees == 0) | (np.isinf(values) & (totals == 0))
+        if (wrong := (np.abs(totals - 1) > 1e-6) & ~stays_put).any():
             raise ModelError(f"the policy does not sum to one at {offenders(space.states[wrong])}")
-        space.check_weights(row, "the policy")
+        space.check_weights(row + stays_put[space.sources], "the policy")
         if len(closed := np.flatnonzero((row > 0) & np.isinf(model._problem.log_passive))):
             raise ModelError(
                 "the policy takes edges whose passive probability is zero, at infinite cost: "

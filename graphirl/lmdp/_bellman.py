@@ -7,28 +7,36 @@ the *bias* of an edge. Equations (6) and (7) of Kohjima, Matsubayashi and Sawada
 
 and v_j = r_j at a state with no way out. The second is solved by Newton's method, which here is
 policy iteration: each step solves (I − γ P) δ = residual for the current policy P. It stops when
-the largest residual is at the level of rounding. The error of a value is about the residual times
-the number of moves in a trip, so without a discount that number is checked too.
+each state's residual is at the level of rounding in that state's own equation, and the steps are
+measured on those scales too, so a huge cost costs no digits at states that avoid it. The error of a
+value is about the residual times the number of moves in a trip, so without a discount that number
+is checked too.
 
-Arrays of values and costs run over states, and biases over edges.
+Arrays of values and costs run over states, and biases over edges. Costs and values are finite here;
+`_optimum.py` takes the infinite ones out.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from graphirl.errors import ModelError, offenders
 from graphirl.lmdp._choices import RaggedRows
 from graphirl.states import StateSpace
 
-_RESIDUAL = 1e-13  # relative to the largest value
+HUGE = 1e8  # beside a term this large, rounding starts to show in probabilities
+_RESIDUAL = 1e-13  # relative to the terms of a state's equation
+_ROUNDING = 4 * np.finfo(float).eps
+_LEAK = 1e-9  # of probability, from a state whose choice is blurred by rounding
 _NEWTON_STEPS = 500
 _LONGEST_TRIP = 1e10  # moves; rounding then leaves about six digits
 _SWEEPS_PER_STEP = 10  # of value iteration, which is far cheaper than a Newton step
 _FACTORISE_BELOW = 1_000  # states
 _KRYLOV_STEPS, _REUSE_STEPS = 100, 6
+_UNEVEN = 1e5  # largest scale over smallest
+_REFINEMENTS = 60  # of six digits each, enough for the largest float
 _NEGLIGIBLE = 1e-30  # a probability that would only add fill-in to a factorisation
 
 
@@ -44,7 +52,7 @@ class Bellman:
         return RaggedRows.of_edges(self.space)
 
     def logits(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return bias - self.gamma * values[self.space.targets]
+        return bias - (self.gamma * values).take(self.space.targets)
 
     def log_policy(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Equation (6), by edge."""
@@ -53,8 +61,12 @@ class Bellman:
     def log_partition(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
         """log Σ_k exp(b_jk − γ v_k) by state; zero where there is no way out."""
         totals = np.zeros(self.space.n_states)
-        totals[self.space.degrees > 0] = self.rows.log_sum_exp(self.logits(bias, values))
+        totals[self._can_leave] = self.rows.log_sum_exp(self.logits(bias, values))
         return totals
+
+    @cached_property
+    def _can_leave(self) -> np.ndarray | slice:
+        return slice(None) if self.space.degrees.all() else np.flatnonzero(self.space.degrees)
 
     def costs(self, bias: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Equation (7) solved for r: the costs under which these values are optimal."""
@@ -75,24 +87,36 @@ class Bellman:
     def _arrivals(self) -> sparse.csr_array:
         return self.space.matrix(np.ones(self.space.n_edges, dtype=bool)).T.tocsr()
 
+    @np.errstate(over="ignore", invalid="ignore")  # values that overflow are reported as unsolved
     def solve(self, bias: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, bool]:
         """Return the optimal values, and whether the equation has been solved."""
         values = costs.copy() if self.gamma < 1 else self._cheapest_way_out(bias, costs)
         # Undiscounted values can fall for ever, and would then pass a relative test.
-        floor = -_LONGEST_TRIP * max(1.0, np.abs(costs).max()) if self.gamma == 1 else -np.inf
-        solver = LinearSolver()
+        best_gain = max(1.0, -costs.min(), bias.max(initial=0))
+        floor = -_LONGEST_TRIP * best_gain if self.gamma == 1 else -np.inf
+        has_huge_terms = max(best_gain, np.abs(values).max()) >= HUGE
+        solver, least_scale = LinearSolver(), np.maximum(np.abs(costs), 1.0)
         for _ in range(_NEWTON_STEPS):
             for _ in range(_SWEEPS_PER_STEP):
                 values = costs - self.log_partition(bias, values)
-            residual = costs - self.costs(bias, values)
-            is_small = np.abs(residual).max() <= _RESIDUAL * max(1.0, np.abs(values).max())
+            residual, sizes = costs - self.costs(bias, values), np.abs(values)
+            scale = np.maximum(least_scale, sizes)
+            if self.gamma < 1 and (np.abs(residual) <= _RESIDUAL * scale).all():
+                return values, True
+            if not np.isfinite(residual).all():
+                break
+            policy = np.exp(self.log_policy(bias, values))
+            is_rough = self.gamma == 1 and has_huge_terms and sizes.max() >= HUGE
+            if is_rough:  # rounding can shut walkers in a loop, and make the system singular
+                policy *= 1 - _LEAK * (sizes >= HUGE).take(self.space.targets)
+            system = self.discounted_system(policy)
+            scale = np.maximum(scale, sizes - system @ sizes)  # the size of γ P v
+            is_small = (np.abs(residual) <= _RESIDUAL * scale).all()
             if is_small and self.gamma < 1:
                 return values, True
-            policy = np.exp(self.log_policy(bias, values))
-            step = solver.solve(
-                self.discounted_system(policy), residual, 1e-3 if self.gamma < 1 else 1e-6
-            )
-            values = values + step
+            if is_rough:
+                residual[(scale >= HUGE) & (is_small | (np.abs(residual) < _ROUNDING * scale))] = 0
+            values = values + solver.solve(system, residual, 1e-3 if self.gamma < 1 else 1e-6, scale)
             if is_small:  # on long trips this last step still gains digits
                 self.check_trips_end(policy, solver)
                 return values, True
@@ -120,9 +144,11 @@ class Bellman:
 
     def _cheapest_way_out(self, bias: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """An upper bound on undiscounted values, from which Newton's steps only descend."""
-        lengths = np.maximum(costs[self.space.sources] - bias, 0.0) + 1e-9
-        ends = np.flatnonzero(self.space.degrees == 0)
-        return distances_to(self.space, ends, lengths) + costs[ends].max()
+        space, is_end = self.space, self.space.degrees == 0
+        level = min(costs[is_end].max(), 0.0)
+        last = np.where(is_end, np.maximum(costs - level, 0.0), 0.0)
+        lengths = np.maximum(costs[space.sources] - bias, 0.0) + last[space.targets] + 1e-9
+        return distances_to(space, np.flatnonzero(is_end), lengths) + last + level
 
 
 def distances_to(space: StateSpace, ends: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -143,24 +169,22 @@ class LinearSolver:
     def __init__(self) -> None:
         self._factors: sparse.linalg.SuperLU | None = None
 
-    def solve(self, system: sparse.sparray, right: np.ndarray, tol: float = 1e-12) -> np.ndarray:
-        if (size := np.linalg.norm(right)) == 0:
+    def solve(
+        self,
+        system: sparse.sparray,
+        right: np.ndarray,
+        tol: float = 1e-12,
+        scale: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Solve to a relative residual of `tol`, with each unknown in units of its `scale`."""
+        if not right.any():
             return np.zeros_like(right)
         if len(right) >= _FACTORISE_BELOW:
-            # A random start avoids BiCGSTAB's breakdown on a sparse right-hand side.
-            start = np.random.default_rng(0).normal(size=len(right)) / np.sqrt(len(right))
-            helper, steps = None, _KRYLOV_STEPS
-            if self._factors is not None:  # the last system's factors precondition this one
-                helper = sparse.linalg.LinearOperator(
-                    system.shape, self._factors.solve, dtype=float
-                )
-                start, steps = self._factors.solve(right / size), _REUSE_STEPS
-            with np.errstate(all="ignore"):
-                guess, _ = sparse.linalg.bicgstab(
-                    system, right / size, start, rtol=tol / 2, maxiter=steps, M=helper
-                )
-                if np.linalg.norm(system @ guess - right / size) <= tol:
-                    return guess * size
+            # Where the scales are alike, Krylov steps do better without them.
+            is_uneven = scale is not None and scale.max() > _UNEVEN * scale.min()
+            guess = self._iterate(system, right, tol, scale if is_uneven else None)
+            if guess is not None:
+                return guess
         try:
             # I − γP is diagonally dominant, so it needs no pivoting, which would add fill-in.
             self._factors = sparse.linalg.splu(
@@ -169,3 +193,38 @@ class LinearSolver:
         except RuntimeError:
             return np.full_like(right, np.nan)
         return self._factors.solve(right)
+
+    def solve_each(self, system: sparse.sparray, right: np.ndarray) -> np.ndarray:
+        """Solve (I − γ P) x = right so that a huge entry of x costs the others no digits."""
+        answer = self.solve(system, right, scale=np.maximum(np.abs(right), 1.0))
+        for _ in range(_REFINEMENTS):
+            scale = np.maximum(abs(system) @ np.abs(answer), 1.0)
+            residual = right - system @ answer
+            if not (np.abs(residual) > _RESIDUAL * scale).any():
+                break
+            answer = answer + self.solve(system, residual, 1e-6, scale)
+        return answer
+
+    @np.errstate(all="ignore")
+    def _iterate(
+        self, system: sparse.sparray, right: np.ndarray, tol: float, scale: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Krylov steps, or None if they stall."""
+        unit = 1.0 if scale is None else scale
+        if scale is not None:
+            system = sparse.diags_array(1 / scale) @ system @ sparse.diags_array(scale)
+        size = linalg.norm(right / unit, check_finite=False)
+        right = right / unit / size
+        if (factors := self._factors) is None:
+            # A random start avoids BiCGSTAB's breakdown on a sparse right-hand side.
+            start = np.random.default_rng(0).normal(size=len(right)) / np.sqrt(len(right))
+            helper, steps = None, _KRYLOV_STEPS
+        else:  # the last system's factors precondition this one
+            helper = sparse.linalg.LinearOperator(
+                system.shape, lambda x: factors.solve(x * unit) / unit, dtype=float
+            )
+            start, steps = helper @ right, _REUSE_STEPS
+        guess, _ = sparse.linalg.bicgstab(
+            system, right, start, rtol=tol / 2, maxiter=steps, M=helper
+        )
+        return guess * size * unit if np.linalg.norm(system @ guess - right) <= tol else None

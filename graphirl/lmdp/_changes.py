@@ -1,11 +1,13 @@
 """How traffic differs between two models, whose graphs may differ too."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import ModelError, offenders
+from graphirl.errors import GraphIRLWarning, ModelError, offenders
 from graphirl.labels import label_index
-from graphirl.lmdp._behaviour import Start, expected_flows
+from graphirl.lmdp._behaviour import Start, expected_flows, labelled
 from graphirl.lmdp._solution import Solution, problem_of
 from graphirl.states import StateSpace
 
@@ -21,31 +23,41 @@ def compare_flows(
         Solutions or fits with the same groups.
     start, steps
         As in `expected_visits`. By default one trip starts at a state chosen uniformly among
-        those that both graphs have.
+        those that both graphs have, and where nobody is stranded.
 
     Returns
     -------
     DataFrame
         A row for each (source, target) of either graph. The columns are "before", "after" and
         "change", each with a column for every group. An edge that a graph lacks has flow zero.
+        Without `steps` the moves are discounted, as its ``attrs`` say; see `expected_visits`.
 
     Examples
     --------
     >>> import networkx as nx
     >>> from graphirl import lmdp
     >>> before = lmdp.solve(nx.DiGraph([("home", "bridge"), ("home", "ferry")]))
-    >>> graph = before.to_networkx()
-    >>> graph.remove_edge("home", "bridge")
-    >>> compare_flows(before, lmdp.solve(graph), {"home": 100})["change", "all"].to_dict()
+    >>> after = before.changed(close=[("home", "bridge")])
+    >>> compare_flows(before, after, {"home": 100})["change", "all"].to_dict()
     {('home', 'bridge'): -50.0, ('home', 'ferry'): 50.0}
     """
     space = joint_space(before, after)
     if odd := sorted(set(before.groups) ^ set(after.groups), key=str):
         raise ModelError(f"the models need the same groups, but only one has {offenders(odd)}")
+    if steps is None and before.gamma != after.gamma:
+        warnings.warn(
+            f"the flows are discounted by {before.gamma:g} before and by {after.gamma:g} after, "
+            "which alone changes them; pass steps= to compare plain counts",
+            GraphIRLWarning,
+            stacklevel=2,
+        )
     if start is None:
-        old, new = before._problem.space.states, after._problem.space.states
+        old, new = (
+            model._problem.space.states[np.isfinite(model._values).all(axis=0)]
+            for model in (before, after)
+        )
         if not len(shared := old[new.get_indexer(old) >= 0]):
-            raise ModelError("the two graphs have no state in common")
+            raise ModelError("the two graphs have no state in common where a trip can start")
         start = dict.fromkeys(shared, 1 / len(shared))
     flows = []
     for model in (before, after):
@@ -54,7 +66,8 @@ def compare_flows(
     sides = pd.Index(["before", "after", "change"])
     codes = np.indices((len(sides), len(before.groups))).reshape(2, -1)
     columns = pd.MultiIndex([sides, before.groups], codes, names=["flow", "group"])
-    return pd.DataFrame(np.hstack([*flows, flows[1] - flows[0]]), space.edge_index, columns)
+    table = pd.DataFrame(np.hstack([*flows, flows[1] - flows[0]]), space.edge_index, columns)
+    return labelled(table, "moves", after.gamma, steps)
 
 
 def joint_space(before: Solution, after: Solution) -> StateSpace:
@@ -65,7 +78,7 @@ def joint_space(before: Solution, after: Solution) -> StateSpace:
     return StateSpace.from_moves(states, *np.hstack(ends))
 
 
-def open_edges(space: StateSpace, model: Solution) -> np.ndarray:
-    """By edge of a joint space, whether this model's walkers can take it."""
-    is_open = model._problem.log_passive > -np.inf
-    return space.by_edge(pd.Series(is_open, model._problem.space.edge_index), "the model") > 0
+def open_edges(space: StateSpace, model: Solution) -> pd.DataFrame:
+    """Whether a model has each edge of a joint space and leaves it open, edges × groups."""
+    is_open = model._problem.edge_table(~model._problem.is_closed())
+    return pd.DataFrame(space.by_edge(is_open, "the model") > 0, space.edge_index, model.groups)

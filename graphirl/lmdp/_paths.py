@@ -35,7 +35,7 @@ def path_log_likelihood(
         A solution or a fit.
     paths
         Lists of states: in a list, or in a mapping or a Series by trip. A path of one state has
-        no moves and gets zero. One that takes an edge of passive weight zero gets −inf.
+        no moves and gets zero. One that takes a closed edge gets −inf.
     skip_unknown
         Leave out moves that the graph lacks, which are otherwise an error. Their number is in the
         result's ``attrs["skipped"]``.
@@ -74,7 +74,7 @@ def group_posterior(
     if (impossible := np.isneginf(joint).all(axis=1)).any():
         raise DataError(
             f"no group can make path {offenders(table.index[impossible])}: "
-            "it takes an edge whose passive probability is zero"
+            "it takes an edge whose passive probability is zero, or meets an infinite cost"
         )
     table.iloc[:] = softmax(joint, axis=1)
     return table
@@ -86,7 +86,7 @@ def forecast(
     """Return the probability that a walker is at each state after some more moves.
 
     Each group follows its own policy, and counts by its posterior. A walker whose trip ends sooner
-    stays at the terminal state or dead end, so the probabilities sum to one.
+    stays at the terminal, dead-end or stranded state, so the probabilities sum to one.
 
     Parameters
     ----------
@@ -108,11 +108,12 @@ def forecast(
     walk = read_path(path, "the path")
     shares = group_posterior(model, [walk], prior=prior, skip_unknown=skip_unknown).to_numpy()[0]
     space = model._problem.space
-    last, has_ended = _position(space.states, walk[-1], "state"), space.degrees == 0
+    last = _position(space.states, walk[-1], "state")
     chances = np.zeros(space.n_states)
     for group in np.flatnonzero(shares):
         forward, here = space.matrix(model._policy[group]).T, np.zeros(space.n_states)
         here[last] = shares[group]
+        has_ended = (space.degrees == 0) | np.isinf(model._values[group])
         for _ in range(steps):
             here = forward @ here + here * has_ended
         chances += here

@@ -14,6 +14,7 @@ from graphirl.errors import ModelError, check_memory, counted, offenders
 from graphirl.labels import as_numbers, label_index, locate
 from graphirl.lmdp._bellman import Bellman, distances_to
 from graphirl.lmdp._choices import RaggedRows
+from graphirl.lmdp._optimum import GroupProblem
 from graphirl.states import DEFAULT_GROUP, Links, StateSpace, compile_graph
 
 DEFAULT_GAMMA = 0.95
@@ -45,17 +46,29 @@ class Problem:
 
     def log_policy(self, group: int, values: np.ndarray) -> np.ndarray:
         """One group's policy by edge, given the (group, state) values."""
-        return self.bellman.log_policy(self.bias(group), values[group])
+        return self.of_group(group).log_policy(values[group])
+
+    def of_group(self, group: int) -> GroupProblem:
+        tolls = np.zeros(self.space.n_edges) if self.edge_costs is None else self.edge_costs[group]
+        return GroupProblem(self.bellman, self.log_passive, tolls, self.costs[group])
+
+    def is_closed(self) -> np.ndarray:
+        """By (group, edge): whether the edge or one of its ends has an infinite cost."""
+        is_barred = np.isinf(self.costs)
+        closed = is_barred[:, self.space.sources] | is_barred[:, self.space.targets]
+        closed |= np.isinf(self.log_passive)
+        return closed if self.edge_costs is None else closed | np.isinf(self.edge_costs)
 
     def with_costs_for(self, values: np.ndarray) -> Self:
         """Normalise the passive dynamics, and find the costs under which `values` are optimal."""
         problem = replace(self, log_passive=self.bellman.rows.log_softmax(self.log_passive))
         costs = np.empty_like(values)
         for group, own in enumerate(values):
-            if self.edge_costs is None and np.count_nonzero(own) < len(own) / 4:
+            is_sparse = np.count_nonzero(own) < len(own) / 4 and own.max() < np.inf
+            if self.edge_costs is None and is_sparse:
                 costs[group] = self.bellman.costs_of_sparse(problem.log_passive, own)
             else:
-                costs[group] = self.bellman.costs(problem.bias(group), own)
+                costs[group] = problem.of_group(group).costs_for(own)
         return replace(problem, costs=costs)
 
     def state_table(self, array: np.ndarray) -> pd.DataFrame:
@@ -110,12 +123,12 @@ def read_problem(graph: nx.Graph, gamma: float | None) -> Problem:
     needed = 32 * len(groups) * (space.n_states + len(link_costs))
     check_memory(f"solving {len(groups):,} groups", needed, MEMORY_LIMIT, "Solve fewer at a time")
     costs = _cost_array(node_costs, names, absent=np.nan)
-    if not np.isfinite(costs).all():
+    if not (costs > -np.inf).all():
         raise ModelError(_bad_costs(costs, names, space.states, "state"))
     edge_costs = None
     if has_edge_costs:
         by_link = _cost_array(link_costs, names, absent=0.0)
-        if not np.isfinite(by_link).all():
+        if not (by_link > -np.inf).all():
             labels = label_index(space.edge_labels(links.edges))
             raise ModelError(_bad_costs(by_link, names, labels, "edge"))
         edge_costs = _merge_parallel(by_link, links)
@@ -133,9 +146,13 @@ def read_gamma(space: StateSpace, gamma: float | None) -> float:
     return float(chosen)
 
 
-def check_terminates(space: StateSpace, is_open: np.ndarray, rule: str) -> None:
+def check_terminates(
+    space: StateSpace, is_open: np.ndarray, rule: str, exempt: np.ndarray | None = None
+) -> None:
     lengths = np.where(is_open, 1.0, np.inf)
     trapped = np.isinf(distances_to(space, np.flatnonzero(space.terminal), lengths))
+    if exempt is not None:
+        trapped &= ~exempt
     if trapped.any():
         raise ModelError(
             f"{rule} to a terminal state; {counted(trapped.sum(), 'state')} cannot reach one: "
@@ -165,12 +182,12 @@ def _cost_array(costs: Sequence[Any], groups: list[Hashable], absent: float) -> 
 
 
 def _bad_costs(costs: np.ndarray, groups: list[Hashable], labels: pd.Index, kind: str) -> str:
-    group = int(np.argmax(~np.isfinite(costs).all(axis=1)))
-    wrong = labels[~np.isfinite(costs[group])]
+    group = int(np.argmin((costs > -np.inf).all(axis=1)))
+    wrong = labels[~(costs[group] > -np.inf)]
     whose = "" if groups == [DEFAULT_GROUP] else f" of group {groups[group]!r}"
     return (
         f'the "cost"{whose} is missing or not a finite number at {counted(len(wrong), kind)}: '
-        f"{offenders(wrong)}"
+        f"{offenders(wrong)}. Of other values only inf is allowed, which closes the {kind}"
     )
 
 
@@ -183,4 +200,4 @@ def _merge_parallel(costs: np.ndarray, links: Links) -> np.ndarray:
     weights = links.weights[order]
     with np.errstate(divide="ignore"):
         shares = rows.log_softmax(np.log(weights + rows.spread(rows.sum(weights) == 0)))
-    return np.array([-rows.log_sum_exp(shares - row[order]) for row in costs])
+    return -np.logaddexp.reduceat(shares - costs[:, order], rows.starts, axis=1)

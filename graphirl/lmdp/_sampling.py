@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from graphirl.errors import ModelError, check_whole
-from graphirl.lmdp._behaviour import Start, start_weights
+from graphirl.lmdp._behaviour import Start, trips_by_state
 from graphirl.lmdp._solution import Solution, problem_of
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
@@ -13,7 +13,10 @@ from graphirl.transitions.internal import log_from_numbers, without_passive
 
 
 def sample_moves(model: Solution, per_state: int, *, seed: int = 0) -> Transitions:
-    """Draw a log with the same number of independent moves from every state, for every group."""
+    """Draw a log with the same number of independent moves from every state, for every group.
+
+    A group makes no moves from a state where it is stranded.
+    """
     space = problem_of(model).space
     check_whole("per_state", per_state)
     rng = np.random.default_rng(seed)
@@ -23,6 +26,9 @@ def sample_moves(model: Solution, per_state: int, *, seed: int = 0) -> Transitio
     for degree in np.unique(space.degrees[space.degrees > 0]):
         edges = space.offsets[:-1][space.degrees == degree, None] + np.arange(degree)
         counts[:, edges] = rng.multinomial(per_state, model._policy[:, edges])
+    counts[np.isinf(model._values)[:, space.sources]] = 0
+    if not counts.any():
+        raise ModelError("every state is stranded by infinite costs, so there are no moves")
     groups, edges = np.nonzero(counts)
     return log_from_numbers(
         without_passive(space), model.groups, groups, edges, counts[groups, edges]
@@ -41,9 +47,10 @@ def sample_paths(
     n
         The number of paths of each group.
     steps
-        The number of moves in a path. It ends earlier at a terminal state or a dead end.
+        The number of moves in a path. It ends earlier at a terminal state or a dead end, and at
+        once if it starts at a stranded state.
     start
-        One state, or weights by state. By default every state is equally likely.
+        One state, or weights by state. By default all that are not stranded are equally likely.
     seed
         Seeds the draws.
     """
@@ -51,7 +58,7 @@ def sample_paths(
     check_whole("n", n)
     check_whole("steps", steps, least=0)
     rng = np.random.default_rng(seed)
-    weights, labels = start_weights(space, start), space.states.tolist()
+    weights, labels = trips_by_state(model, start), space.states.tolist()
     paths = {}
     for group, policy in zip(model.groups, model._policy, strict=True):
         first = rng.choice(space.n_states, n, p=weights / weights.sum())
@@ -69,7 +76,7 @@ def _walk(
     walks = [[state] for state in first.tolist()]
     walkers, here = np.arange(len(first)), first
     for _ in range(steps):
-        can_move = space.degrees[here] > 0
+        can_move = running[space.offsets[here + 1]] > running[space.offsets[here]]
         walkers, here = walkers[can_move], here[can_move]
         if not len(walkers):
             break

@@ -12,12 +12,16 @@ from scipy import sparse
 
 from graphirl.errors import DataError, ModelError, check_memory, counted, plain
 from graphirl.labels import unknown_labels
+from graphirl.lmdp._bellman import HUGE
 from graphirl.lmdp._choices import Choices
+from graphirl.lmdp._edits import AddedCosts, Edges, edited
 from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, read_problem
 from graphirl.notebook import html_view
 from graphirl.tables import distinct, positions
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import check_log, describe_strays, edge_numbers
+
+_OVERFLOWS = 1e290
 
 
 class Score(float):
@@ -71,7 +75,7 @@ class Solution:
 
     @property
     def values(self) -> pd.DataFrame:
-        """Expected future cost under the optimal policy, states × groups. Low is good."""
+        """Expected future cost under the optimal policy, states × groups; inf if stranded."""
         return self._problem.state_table(self._values)
 
     @property
@@ -113,15 +117,40 @@ class Solution:
         """
         counts, skipped = self._align(log, skip_unknown)
         choices = Choices.from_counts(self._problem.space, counts)
-        logits = choices.logits(self.gamma, self._problem.log_passive, self._values)
-        if self._problem.edge_costs is not None:
-            logits -= self._problem.edge_costs[choices.groups, choices.edges]
         made = choices.counts > 0
-        total = choices.counts[made] @ choices.rows.log_softmax(logits)[made]
+        total = choices.counts[made] @ self._log_chances(choices)[made]
         return Score(0.0 - total / counts.sum(), log.n_moves - skipped, skipped)
 
+    def changed(self, *, close: Edges = (), costs: AddedCosts | None = None) -> "Solution":
+        """Return the solution after a change, once every group has planned anew.
+
+        A closure is an infinite cost, so the passive dynamics stay as they are. A state from which
+        every way on has an infinite cost is *stranded*: its value is inf, nobody enters it, and its
+        policy is zero. A fit gives a plain solution; change its `draws` for the uncertainty.
+
+        Parameters
+        ----------
+        close
+            The edges to close, as (source, target). Each direction of a street is an edge.
+        costs
+            What to add to the cost of each (source, target) or state: a number for all groups, or
+            `{group: number}`. It may be negative, and inf closes the edge or the state.
+
+        Examples
+        --------
+        >>> roads = nx.DiGraph([("home", "bridge"), ("home", "ferry"), ("home", "tunnel")])
+        >>> after = solve(roads).changed(close=[("home", "bridge")], costs={"tunnel": 1.0})
+        >>> after.policy.loc["home", "all"].round(2).to_dict()
+        {'bridge': 0.0, 'ferry': 0.72, 'tunnel': 0.28}
+        """
+        return _solved(edited(self._problem, close, {} if costs is None else costs))
+
     def to_networkx(self) -> nx.DiGraph:
-        """Return a graph that states this model, to change and pass to `lmdp.solve`."""
+        """Return a graph that states this model, which `lmdp.solve` reads.
+
+        Close edges with `changed`. Removing one shares its passive probability out among its
+        neighbours, which makes their source more attractive than it was.
+        """
         return self._problem.to_networkx()
 
     def _align(self, log: Transitions, skip_unknown: bool) -> tuple[sparse.csr_array, float]:
@@ -140,6 +169,19 @@ class Solution:
         entries = moves["count"].to_numpy(dtype=float)[known], (groups[known], edges[known])
         counts = sparse.csr_array(entries, shape=(len(self.groups), space.n_edges))
         return counts, plain(moves["count"][~known].sum())
+
+    def _log_chances(self, choices: Choices) -> np.ndarray:
+        """The log-policy by option."""
+        problem, tolls = self._problem, self._problem.edge_costs
+        paid = 0.0 if tolls is None else tolls[choices.groups, choices.edges]
+        if max(self._values.max(), -self._values.min(), np.max(np.abs(paid))) < HUGE:
+            logits = choices.logits(self.gamma, problem.log_passive, self._values)
+            return choices.rows.log_softmax(logits - paid)
+        log_chances = np.empty(len(choices.edges))
+        for group in np.unique(choices.groups):
+            own = choices.groups == group
+            log_chances[own] = self._log_policy(group)[choices.edges[own]]
+        return log_chances
 
     def _log_policy(self, group: int) -> np.ndarray:
         return self._problem.log_policy(group, self._values)
@@ -177,7 +219,7 @@ def solve(graph: nx.Graph, gamma: float | None = None) -> Solution:
         Any networkx graph. A node's "cost" is a number or `{group: number}`, and zero if absent.
         A trip ends, after paying its cost once, at a node with "terminal" set or with no way out.
         An edge's "passive" is a weight, one if absent, that is normalised per source. An edge may
-        have a "cost" too, which need not name every group.
+        have a "cost" too, which need not name every group. A cost of inf closes its edge or state.
     gamma
         The discount, from 0 to 1. By default the graph's "gamma", or else 0.95. At 1 every state
         has to be able to reach a terminal one.
@@ -192,18 +234,28 @@ def solve(graph: nx.Graph, gamma: float | None = None) -> Solution:
     home    0.289
     park    0.711
     """
-    problem = read_problem(graph, gamma)
+    return _solved(read_problem(graph, gamma))
+
+
+def _solved(problem: Problem) -> Solution:
     values = np.empty_like(problem.costs)
     for number, group in enumerate(problem.groups):
-        bias, costs = problem.bias(number), problem.costs[number]
-        values[number], is_solved = problem.bellman.solve(bias, costs)
-        if not is_solved:
-            cheapest = plain(problem.space.states[np.argmin(costs)])
+        own = problem.of_group(number)
+        if (found := own.values()) is not None:
+            values[number] = found
+            continue
+        sizes = np.abs(np.concatenate([own.costs, own.edge_costs]))
+        if (largest := sizes[sizes < np.inf].max()) > _OVERFLOWS:
             raise ModelError(
-                f"group {group!r} has no finite optimal values at gamma={problem.gamma:g}: it "
-                f"gains by never ending its trip (its cheapest state is {cheapest!r}). "
-                "Raise the costs, or lower gamma"
+                f"a cost of {largest:.3g} makes the values of group {group!r} overflow; "
+                "use inf to close an edge or a state"
             )
+        cheapest = plain(problem.space.states[np.argmin(own.costs)])
+        raise ModelError(
+            f"group {group!r} has no finite optimal values at gamma={problem.gamma:g}: it "
+            f"gains by never ending its trip (its cheapest state is {cheapest!r}). "
+            "Raise the costs, or lower gamma"
+        )
     return Solution(problem, values)
 
 

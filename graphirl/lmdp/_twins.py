@@ -58,9 +58,16 @@ def zero_cost_twin(model: Solution, *, group: Hashable | None = None) -> Solutio
             f"pass group= with one of {offenders(model.groups)}"
         )
     number = 0 if group is None else locate(model.groups, [group], "group")[0]
+    is_closed = problem.is_closed()
+    if np.isinf(model._values[number]).any() or (is_closed[number] & ~is_closed).any():
+        raise ModelError(
+            f"group {offenders(model.groups[[number]])} has no twin without costs: it has stranded "
+            "states, or closed edges that other groups take"
+        )
     problem = replace(problem, log_passive=model._log_policy(number))
     if problem.edge_costs is not None:
-        problem = replace(problem, edge_costs=problem.edge_costs - problem.edge_costs[number])
+        tolls = np.where(is_closed[number], 0.0, problem.edge_costs)
+        problem = replace(problem, edge_costs=tolls - tolls[number])
     return from_values(problem, model._values - model._values[number])
 
 

@@ -145,7 +145,7 @@ def test_results_cannot_be_changed_through_their_tables():
         ({"terminal": "False"}, {}, "True or False at 'a'"),
         ({}, {"passive": -1}, r"not negative.*\('a', 'b'\)"),
         ({}, {"passive": 0}, "zero on every edge that leaves 'a'"),
-        ({}, {"cost": np.inf}, r"1 edge: \('a', 'b'\)"),
+        ({}, {"cost": -np.inf}, r"1 edge: \('a', 'b'\)"),
         ({}, {"cost": {"z": 1}}, "unknown group: 'z'"),
     ],
 )
