@@ -2,6 +2,7 @@
 
 from graphirl.io._archive import load, save
 from graphirl.io._bif import read_network
+from graphirl.io._geoframes import to_geodataframe
 from graphirl.io._gis import write_geojson, write_graphml
 from graphirl.io._graphs import read_graph
 from graphirl.io._logs import read_log
@@ -16,6 +17,7 @@ __all__ = [
     "read_points",
     "read_table",
     "save",
+    "to_geodataframe",
     "write_geojson",
     "write_graphml",
     "write_table",

@@ -27,7 +27,9 @@ def write_geojson(
 
     A point has ``state`` and, for each group G, ``value_G`` and ``cost_G``. A line has ``source``,
     ``target``, ``passive``, ``policy_G``, ``flow_G`` and, if the model has any, ``edge_cost_G``.
-    Both keep the graph's own attributes, and a line follows its edge's ``geometry``.
+    Its ``measure`` says what the flows count, such as discounted moves. Both keep the graph's own
+    attributes, and a line follows its edge's ``geometry``. JSON has no infinity, so an infinite
+    cost or value is null.
 
     Parameters
     ----------
@@ -79,6 +81,7 @@ def write_graphml(
 
 def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> dict[str, Any]:
     geometry = {"type": shape, "coordinates": coordinates}
+    properties = {name: None if cell == math.inf else cell for name, cell in properties.items()}
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
@@ -99,7 +102,8 @@ def _flat_graph(model: lmdp.Solution, start: Start, steps: int | None) -> nx.DiG
     for (state, own), row in zip(stated.nodes(data=True), _rows(by_state), strict=True):
         graph.add_nodes_from([(name[state], _flat(own) | row)])
     for (source, target), row in zip(model.passive.index, _rows(by_edge), strict=True):
-        graph.add_edges_from([(name[source], name[target], _flat(stated[source][target]) | row)])
+        data = {"measure": by_edge["flow"].attrs["measure"]} | _flat(stated[source][target]) | row
+        graph.add_edges_from([(name[source], name[target], data)])
     if (positions := model.positions) is not None:
         _place(graph, positions.to_numpy(), stated.graph.get("crs"))
     else:

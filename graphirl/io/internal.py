@@ -3,5 +3,19 @@
 from graphirl.io._bif import NETWORK_FORMATS
 from graphirl.io._database import peek_header
 from graphirl.io._files import format_suffix, naming
+from graphirl.io._flows import Flows, FlowSource, read_flows
+from graphirl.io._geometry import WGS84, coordinate_system, courses, places
 
-__all__ = ["NETWORK_FORMATS", "format_suffix", "naming", "peek_header"]
+__all__ = [
+    "NETWORK_FORMATS",
+    "WGS84",
+    "FlowSource",
+    "Flows",
+    "coordinate_system",
+    "courses",
+    "format_suffix",
+    "naming",
+    "peek_header",
+    "places",
+    "read_flows",
+]

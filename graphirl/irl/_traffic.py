@@ -16,4 +16,6 @@ def traffic(model: lmdp.Solution, start: Start = None, steps: int | None = None)
     """
     if not (isinstance(model, Fit) and start is None and steps is None):
         return lmdp.expected_flows(model, start, steps=steps)
-    return model.policy * departures(model.log).toarray().T[problem_of(model).space.sources]
+    table = model.policy * departures(model.log).toarray().T[problem_of(model).space.sources]
+    table.attrs.update(discount=1.0, measure="expected moves")
+    return table

@@ -116,7 +116,9 @@ class Bellman:
                 return values, True
             if is_rough:
                 residual[(scale >= HUGE) & (is_small | (np.abs(residual) < _ROUNDING * scale))] = 0
-            values = values + solver.solve(system, residual, 1e-3 if self.gamma < 1 else 1e-6, scale)
+            values = values + solver.solve(
+                system, residual, 1e-3 if self.gamma < 1 else 1e-6, scale
+            )
             if is_small:  # on long trips this last step still gains digits
                 self.check_trips_end(policy, solver)
                 return values, True

@@ -1,6 +1,9 @@
 """How traffic differs between two models, whose graphs may differ too."""
 
 import warnings
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,7 @@ from graphirl.errors import GraphIRLWarning, ModelError, offenders
 from graphirl.labels import label_index
 from graphirl.lmdp._behaviour import Start, expected_flows, labelled
 from graphirl.lmdp._solution import Solution, problem_of
-from graphirl.states import StateSpace
+from graphirl.states import Attributes, StateSpace
 
 
 def compare_flows(
@@ -71,11 +74,32 @@ def compare_flows(
 
 
 def joint_space(before: Solution, after: Solution) -> StateSpace:
-    """The states and edges of either model."""
+    """The states and edges of either model, with the later one's attributes where both have any."""
     spaces = problem_of(before).space, problem_of(after).space
+    if spaces[0] is spaces[1]:
+        return spaces[0]
     states = label_index(dict.fromkeys(state for space in spaces for state in space.states))
-    ends = [states.get_indexer(s.states)[np.array([s.sources, s.targets])] for s in spaces]
-    return StateSpace.from_moves(states, *np.hstack(ends))
+    numbers = [states.get_indexer(space.states) for space in spaces]
+    ends = [at[np.array([s.sources, s.targets])] for at, s in zip(numbers, spaces, strict=True)]
+    joint = StateSpace.from_moves(states, *np.hstack(ends))
+    edges = [joint.find_edges(*pairs) for pairs in ends]
+    return replace(
+        joint,
+        node_attributes=_merged([s.node_attributes for s in spaces], numbers, joint.n_states),
+        edge_attributes=_merged([s.edge_attributes for s in spaces], edges, joint.n_edges),
+        graph_attributes={**spaces[0].graph_attributes, **spaces[1].graph_attributes},
+    )
+
+
+def _merged(parts: list[Attributes], places: list[np.ndarray], size: int) -> Attributes:
+    merged: dict[Hashable, list[Any]] = {}
+    for attributes, rows in zip(parts, places, strict=True):
+        for name, items in attributes.items():
+            column = merged.setdefault(name, [None] * size)
+            for row, item in zip(rows.tolist(), items, strict=True):
+                if item is not None:
+                    column[row] = item
+    return merged
 
 
 def open_edges(space: StateSpace, model: Solution) -> pd.DataFrame:

@@ -101,4 +101,6 @@ def _by_group(amount: Any, groups: pd.Index, place: Hashable) -> np.ndarray:
             )
     if not is_keyed:
         return np.full(len(groups), float(amount))
-    return np.bincount(locate(groups, amount.keys(), "group"), np.array(numbers, float), len(groups))
+    return np.bincount(
+        locate(groups, amount.keys(), "group"), np.array(numbers, float), len(groups)
+    )

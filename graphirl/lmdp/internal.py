@@ -4,6 +4,7 @@ from graphirl.lmdp._behaviour import Start
 from graphirl.lmdp._bellman import Bellman
 from graphirl.lmdp._changes import joint_space, open_edges
 from graphirl.lmdp._choices import Choices, RaggedRows, compact_matrix
+from graphirl.lmdp._edits import Edges, read_edges
 from graphirl.lmdp._paths import Path, Paths, count_moves, read_path, read_paths
 from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, log_normalised, read_gamma
 from graphirl.lmdp._solution import from_values, problem_of, values_of
@@ -12,6 +13,7 @@ __all__ = [
     "MEMORY_LIMIT",
     "Bellman",
     "Choices",
+    "Edges",
     "Path",
     "Paths",
     "Problem",
@@ -24,6 +26,7 @@ __all__ = [
     "log_normalised",
     "open_edges",
     "problem_of",
+    "read_edges",
     "read_gamma",
     "read_path",
     "read_paths",

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 
 import numpy as np
+import shapely
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -11,16 +12,30 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 
 from graphirl.plot._figure import FAINT, INK, MUTED, literal, shorten
 from graphirl.plot._scene import Scene
+from graphirl.plot._streets import Bands, segments
 
 _MOST_NAMES = 25
 _STATE_COLOURS = "viridis"
 _MOVE_COLOURS = LinearSegmentedColormap.from_list(
     "moves", colormaps["YlGnBu"](np.linspace(0.25, 1, 32))
 )
-_CHANGE_COLOURS = LinearSegmentedColormap.from_list(
-    "changes", ["#9a3d00", "#e8923a", "#d9d9d9", "#5b9bd5", "#123f78"]
+_FLOW_COLOURS = LinearSegmentedColormap.from_list(
+    "flows", colormaps["YlGnBu"](np.linspace(0.42, 1, 32))
 )
-_FAINTEST_FLOW = 1e-3  # of the largest
+_CHANGE_COLOURS = LinearSegmentedColormap.from_list(
+    "changes",
+    [
+        (0, "#9a3d00"),
+        (0.25, "#e0761b"),
+        (0.47, "#f3b877"),
+        (0.5, "#d9d9d9"),
+        (0.53, "#92bde4"),
+        (0.75, "#3479bd"),
+        (1, "#123f78"),
+    ],
+)
+FAINTEST_FLOW = 1e-3  # of the largest
+_ROOM_TO_TAPER = 24  # points; on shorter edges, tapering bands look like saw teeth
 
 
 def draw_states(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -> ScalarMappable:
@@ -33,27 +48,31 @@ def draw_states(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -
     else:
         if scene.focus is not None:
             _colour_streets(ax, scene, numbers, scale)
-        (x, y), numbers = scene.points[scene.shown].T, numbers[scene.shown]
+        is_drawn = scene.shown & np.isfinite(numbers)
+        (x, y), finite = scene.points[is_drawn].T, numbers[is_drawn]
         # A fit leaves most states near its prior, so the unusual ones get larger dots.
-        shade = np.asarray(scale(numbers))
-        unusual = np.minimum(3 * np.abs(shade - np.median(shade)), 1)
+        shade = np.asarray(scale(finite))
+        unusual = np.minimum(3 * np.abs(shade - (np.median(shade) if len(shade) else 0)), 1)
         growth = 1.2 if scene.focus is None else 0.4
         dot = np.clip(0.3 * _room(ax, scene), 1.5, 9) * (1 + growth * unusual)
         marks = ax.scatter(
-            x, y, s=dot**2, c=numbers, cmap=_STATE_COLOURS, norm=scale, linewidths=0, zorder=3
+            x, y, s=dot**2, c=finite, cmap=_STATE_COLOURS, norm=scale, linewidths=0, zorder=3
         )
+    if (is_infinite := scene.shown & np.isinf(numbers)).any():
+        _draw_crosses(ax, scene.points[is_infinite], np.clip(_room(ax, scene) / 2, 4, 10))
     _draw_backdrop(ax, scene)
     return marks
 
 
 def _colour_streets(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normalize) -> None:
     """Join the dots in their mean colour, since a street's nodes lie unevenly along it."""
-    links = np.unique(np.sort(scene.edges[scene.shown[scene.edges].all(axis=1)], axis=1), axis=0)
+    is_drawn = scene.shown & np.isfinite(numbers)
+    links = scene.streets[is_drawn[scene.edges[scene.streets]].all(axis=1)]
     width = np.clip(0.3 * _room(ax, scene), 1.5, 4)
     lines = LineCollection(
-        list(scene.points[links]), linewidths=width, capstyle="round", zorder=2.5
+        segments(scene.lines[links]), linewidths=width, capstyle="round", zorder=2.5
     )
-    lines.set(array=numbers[links].mean(axis=1), cmap=_STATE_COLOURS, norm=scale)
+    lines.set(array=numbers[scene.edges[links]].mean(axis=1), cmap=_STATE_COLOURS, norm=scale)
     ax.add_collection(lines, autolim=False)
 
 
@@ -100,36 +119,44 @@ def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) ->
     return arrows
 
 
+def flow_colours(scale: Normalize) -> LinearSegmentedColormap:
+    return _FLOW_COLOURS if scale.vmin == 0 else _CHANGE_COLOURS
+
+
 def draw_flows(ax: Axes, scene: Scene, flows: np.ndarray, scale: Normalize) -> ScalarMappable:
     """Draw a band for each move and a ring for each stay, as wide as its flow or its change."""
     share = np.minimum(np.abs(flows) / scale.vmax, 1)
     order = np.argsort(share, kind="stable")
-    order = order[share[order] > _FAINTEST_FLOW]
-    source, target = scene.edges[order].T
-    flow, stays, room = flows[order], source == target, _room(ax, scene)
-    widest = np.clip(room / 4, 4, 9)
-    points = 0.3 + widest * share[order]
-
-    start, way = scene.points[source], scene.points[target] - scene.points[source]
-    width = points * np.ptp(scene.limits[:, 0]) / _page_width(ax, scene)
-    outlines = _bands(start[~stays], way[~stays], width[~stays], scene.aspect)
-    colours = _MOVE_COLOURS if scale.vmin == 0 else _CHANGE_COLOURS
-    bands = PolyCollection(
-        list(outlines), array=flow[~stays], cmap=colours, norm=scale, lw=0, zorder=3
-    )
+    order = order[share[order] > FAINTEST_FLOW]
+    is_stay = scene.lengths[order] == 0  # a loop with a course of its own is a street
+    moves, stays = order[~is_stay], order[is_stay]
+    style = {"array": flows[moves], "cmap": flow_colours(scale), "norm": scale, "zorder": 3}
+    bands: Bands | PolyCollection
+    if scene.is_bent or (scene.is_map and _typical_edge(ax, scene) < _ROOM_TO_TAPER):
+        widest = np.clip(_page_width(ax, scene) / 85, 4, 7)
+        bands = Bands(scene.lines[moves], 0.25 + widest * share[moves], scene.aspect, **style)
+    else:
+        widest = np.clip(_room(ax, scene) / 4, 4, 9)
+        start, end = scene.points[scene.edges[moves].T]
+        width = (0.3 + widest * share[moves]) * np.ptp(scene.limits[:, 0]) / _page_width(ax, scene)
+        bands = PolyCollection(list(_bands(start, end - start, width, scene.aspect)), lw=0, **style)
     ax.add_collection(bands, autolim=False)
-    x, y = scene.points[source[stays]].T
-    ring = {"facecolors": "none", "edgecolors": bands.to_rgba(flow[stays]).tolist()}
-    ax.scatter(x, y, s=(2 * widest) ** 2, linewidths=0.6 * points[stays], zorder=4, **ring)
+    x, y = scene.points[scene.edges[stays, 0]].T
+    ring = {"facecolors": "none", "edgecolors": bands.to_rgba(flows[stays]).tolist(), "zorder": 4}
+    ax.scatter(x, y, s=(2 * widest) ** 2, linewidths=0.2 + 0.6 * widest * share[stays], **ring)
     _draw_backdrop(ax, scene)
     return bands
 
 
 def mark_closed(ax: Axes, scene: Scene, is_closed: np.ndarray) -> None:
     """Put a cross on the middle of some edges."""
-    x, y = scene.points[scene.edges[is_closed]].mean(axis=1).T
-    size = np.clip(_room(ax, scene) / 2.5, 8, 12)
-    ax.scatter(x, y, size**2, INK, marker="X", edgecolors="white", linewidths=0.8, zorder=6)
+    middles = shapely.line_interpolate_point(scene.lines[is_closed], 0.5, normalized=True)
+    _draw_crosses(ax, shapely.get_coordinates(middles), np.clip(_room(ax, scene) / 2.5, 9, 12))
+
+
+def _draw_crosses(ax: Axes, points: np.ndarray, size: float) -> None:
+    x, y = points.T
+    ax.scatter(x, y, size**2, INK, marker="X", edgecolors="white", linewidths=size / 12, zorder=6)
 
 
 def _bands(start: np.ndarray, way: np.ndarray, width: np.ndarray, aspect: float) -> np.ndarray:
@@ -177,10 +204,11 @@ def _draw_backdrop(ax: Axes, scene: Scene) -> None:
             list(scene.grid.walls(scene.edges)), colors=INK, linewidths=width, capstyle="round"
         )
     else:
-        links = np.unique(np.sort(scene.edges, axis=1), axis=0)
+        links = scene.streets
         width = min(1.2 * len(scene.points) / max(len(links), 1), 0.8)  # thinner where crowded
-        width = width if scene.focus is None else 0.4
-        lines = LineCollection(list(scene.points[links]), colors=FAINT, linewidths=width)
+        if scene.is_map:
+            width = min(width, np.clip(_typical_edge(ax, scene) / 14, 0.35, 0.7))
+        lines = LineCollection(segments(scene.lines[links]), colors=FAINT, linewidths=width)
     ax.add_collection(lines, autolim=False)
     xlim, ylim = scene.limits.T
     ax.set(xlim=xlim, ylim=ylim, aspect=scene.aspect, xticks=[], yticks=[])
@@ -192,8 +220,15 @@ def _page_width(ax: Axes, scene: Scene) -> float:
     return min(ax.bbox.width, ax.bbox.height / scene.shape) * 72 / ax.figure.dpi
 
 
+def _typical_edge(ax: Axes, scene: Scene) -> float:
+    """The median length, in points, of the edges in view."""
+    lengths = scene.lengths[scene.in_view[scene.edges].any(axis=1) & (scene.lengths > 0)]
+    points_per_x = _page_width(ax, scene) / np.ptp(scene.limits[:, 0])
+    return np.median(lengths) * points_per_x if len(lengths) else np.inf
+
+
 def _room(ax: Axes, scene: Scene) -> float:
     """The side, in points, of the square that each state would get if they shared the panel."""
     if scene.grid:
         return _page_width(ax, scene) / scene.grid.size[0]
-    return _page_width(ax, scene) * np.sqrt(max(scene.shape, 0.3) / scene.shown.sum())
+    return _page_width(ax, scene) * np.sqrt(max(scene.shape, 0.3) / max(scene.shown.sum(), 1))

@@ -1,11 +1,15 @@
 """Where a model's states and edges go on the page."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 
 import numpy as np
-import pandas as pd
+import pyproj
+import shapely
 
+from graphirl.errors import ModelError
+from graphirl.io.internal import WGS84, coordinate_system, courses
 from graphirl.plot._layout import layout
 from graphirl.states import StateSpace
 
@@ -54,16 +58,55 @@ class Scene:
     grid: Grid | None = None
     aspect: float = 1.0  # length on the page of a unit of y, in units of x
     focus: np.ndarray | None = None  # (states,): those to draw, if the rest are only a backdrop
+    view: np.ndarray | None = None  # the `limits`, if they are not those of the states drawn
+    courses: np.ndarray | None = None  # (edges,): shapely lines, if the graph is a map
+    crs: pyproj.CRS | None = None
+    is_bent: bool = False  # whether any course is more than a straight line
+
+    @property
+    def is_map(self) -> bool:
+        """Whether the states lie at their own coordinates, and not on a lattice."""
+        return self.courses is not None
+
+    @cached_property
+    def lines(self) -> np.ndarray:
+        """By edge, a shapely line."""
+        if self.courses is not None:
+            return self.courses
+        return np.asarray(shapely.linestrings(self.points[self.edges]))
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """By edge, its length on the page, in units of x."""
+        return shapely.length(shapely.transform(self.lines, lambda xy: xy * [1, self.aspect]))
+
+    @cached_property
+    def streets(self) -> np.ndarray:
+        """The edges near the view, with one for both directions where they run the same course."""
+        low, high = self.limits + np.ptp(self.limits, axis=0) * [[-1], [1]]
+        boxes = shapely.bounds(self.lines)
+        near = np.flatnonzero(((boxes[:, :2] <= high) & (boxes[:, 2:] >= low)).all(axis=1))
+        keys = np.column_stack([np.sort(self.edges[near], axis=1), boxes[near]])
+        return near[np.unique(keys, axis=0, return_index=True)[1]]
+
+    @cached_property
+    def in_view(self) -> np.ndarray:
+        """By state, whether it lies within the limits."""
+        return ((self.points >= self.limits[0]) & (self.points <= self.limits[1])).all(axis=1)
 
     @property
     def shown(self) -> np.ndarray:
         """By state, whether it is drawn."""
-        return np.ones(len(self.points), dtype=bool) if self.focus is None else self.focus
+        return self.in_view if self.focus is None else self.in_view & self.focus
 
-    @property
+    @cached_property
     def limits(self) -> np.ndarray:
         """The bottom left and top right corners of the view."""
-        points = self.points[self.shown]
+        if self.view is not None:
+            return self.view
+        points = self.points if self.focus is None else self.points[self.focus]
+        if self.is_bent and self.focus is None:
+            points = np.concatenate([points, shapely.total_bounds(self.lines).reshape(2, 2)])
         low, high = points.min(axis=0), points.max(axis=0)
         if self.grid is not None:
             margin = self.grid.step * (0.5 + 0.01 * self.grid.size.max())
@@ -78,18 +121,45 @@ class Scene:
         width, height = np.ptp(self.limits, axis=0)
         return self.aspect * height / width
 
+    def metres_per_x(self) -> float | None:
+        """The ground that a unit of x covers in the middle of the view, if that is known."""
+        if self.crs is None or not (self.crs.is_geographic or self.crs.is_projected):
+            return None
+        (x, y), step = self.limits.mean(axis=0), np.ptp(self.limits[:, 0]) / 100
+        to_degrees = pyproj.Transformer.from_crs(self.crs, WGS84, always_xy=True)
+        ground = pyproj.Geod(ellps="WGS84").line_length(
+            *to_degrees.transform([x, x + step], [y, y])
+        )
+        return ground / step if 0 < ground < np.inf else None
 
-def arrange(space: StateSpace, positions: pd.DataFrame | None) -> Scene:
+
+def arrange(space: StateSpace) -> Scene:
     """Place states by their coordinates, else by (row, column) labels, else by a layout."""
     states, ends = space.states, np.column_stack([space.sources, space.targets])
-    if positions is not None:
-        points = positions[["x", "y"]].to_numpy(dtype=float)
-        return Scene(points, ends, _find_grid(points, ends), _aspect(points))
+    if (positions := space.positions()) is not None:
+        return _placed(space, positions.to_numpy(dtype=float), ends)
     if all(map(_is_cell, states)):
         points = np.array([(column, -row) for row, column in states], dtype=float)
         if grid := _find_grid(points, ends):
             return Scene(points, ends, grid)
     return Scene(layout(len(states), ends), ends)
+
+
+def _placed(space: StateSpace, points: np.ndarray, edges: np.ndarray) -> Scene:
+    try:
+        crs = coordinate_system(space, points)
+    except ModelError:  # a picture can do without a scale bar
+        crs = None
+    latitude = (points[:, 1].min() + points[:, 1].max()) / 2
+    in_degrees = crs is not None and crs.is_geographic and abs(latitude) < 90
+    aspect = 1 / np.cos(np.radians(latitude)) if in_degrees else 1.0
+    lines = courses(space, points)
+    is_bent = bool((shapely.get_num_coordinates(lines) > 2).any())
+    if not is_bent and (grid := _find_grid(points, edges)):
+        # The cells of a toy world can pass for degrees, so only a stated system gives a scale.
+        stated = crs if space.graph_attributes.get("crs") else None
+        return Scene(points, edges, grid, aspect, crs=stated)
+    return Scene(points, edges, None, aspect, courses=lines, crs=crs, is_bent=is_bent)
 
 
 def _is_cell(label: object) -> bool:
@@ -110,15 +180,3 @@ def _find_grid(points: np.ndarray, edges: np.ndarray) -> Grid | None:
     one_to_a_cell = len(np.unique(cells, axis=0)) == len(cells)
     touching = (np.abs(cells[edges[:, 0]] - cells[edges[:, 1]]) <= 1).all()
     return Grid(cells, corner, step) if on_lattice and one_to_a_cell and touching else None
-
-
-def _aspect(points: np.ndarray) -> float:
-    """1 / cos(latitude) for coordinates that look like degrees, and otherwise 1.
-
-    Plane coordinates small enough to pass for degrees are whole numbers, or start near y = 0.
-    """
-    y = points[:, 1]
-    in_range = (np.abs(points) <= [180, 85]).all()
-    if in_range and np.abs(y).min() > np.ptp(y) / 2 and (points % 1).any():
-        return 1 / np.cos(np.radians((y.min() + y.max()) / 2))
-    return 1.0
