@@ -136,26 +136,18 @@ print("A worker's route:", lmdp.most_likely_route(fit, HOME, goals["workers"], g
 # ## What if?
 #
 # Close the north bridge, let everyone plan anew, and follow 100 walkers of each group for 30 moves.
+# `changed` gives a closed edge an infinite cost. Removing the edge from the graph would be wrong:
+# its neighbours would take over its passive probability, and draw walkers towards the closure.
 
 # %%
-NORTH_BRIDGE, ONTO_SOUTH_BRIDGE = (2, 5), ((7, 4), (7, 5))
+NORTH_BRIDGE = [((2, 4), (2, 5)), ((2, 6), (2, 5))]  # the ways onto it, from either bank
+ONTO_SOUTH_BRIDGE = ((7, 4), (7, 5))
 TRIPS, MOVES = {HOME: 100}, 30
 
-
-def without_north_bridge(model):
-    graph = model.to_networkx()
-    graph.remove_node(NORTH_BRIDGE)
-    return lmdp.solve(graph)
-
-
-def extra_crossings(model):
-    flows = lmdp.compare_flows(model, without_north_bridge(model), TRIPS, steps=MOVES)
-    return flows["change", "workers"][ONTO_SOUTH_BRIDGE]
-
-
+closed = fit.changed(close=NORTH_BRIDGE)
 figure, (left, right) = plt.subplots(1, 2, figsize=(12, 5.2), layout="constrained")
 plot.flows(fit, TRIPS, steps=MOVES, group="workers", ax=left)
-plot.flows(without_north_bridge(fit), TRIPS, steps=MOVES, baseline=fit, group="workers", ax=right)
+plot.flows(closed, TRIPS, steps=MOVES, baseline=fit, group="workers", ax=right)
 left.set_title("workers today")
 right.set_title("with the north bridge closed")
 figure.savefig(OUTPUT / "closure.png")
@@ -165,9 +157,27 @@ figure.savefig(OUTPUT / "closure.png")
 # uncertainty. A log cannot fully tell costs from passive dynamics, and a closure's effect depends
 # on that split, so this answer leans on the prior more than the policy does.
 
+
 # %%
-least, most = np.quantile([extra_crossings(draw) for draw in fit.draws(60)], [0.05, 0.95])
+def extra_crossings(model, **change):
+    flows = lmdp.compare_flows(model, model.changed(**change), TRIPS, steps=MOVES)
+    return flows["change", "workers"][ONTO_SOUTH_BRIDGE]
+
+
+drawn = [extra_crossings(draw, close=NORTH_BRIDGE) for draw in fit.draws(60)]
+least, most = np.quantile(drawn, [0.05, 0.95])
+estimate, actual = (extra_crossings(model, close=NORTH_BRIDGE) for model in (fit, truth))
 print(
-    f"Workers step onto the south bridge {extra_crossings(fit):.0f} more times "
-    f"(90% interval {least:.0f} to {most:.0f}); the truth is {extra_crossings(truth):.0f}."
+    f"Workers step onto the south bridge {estimate:.0f} more times "
+    f"(90% interval {least:.0f} to {most:.0f}); the truth is {actual:.0f}."
 )
+
+# %% [markdown]
+# A toll is a finite cost on the same edges, here for workers alone. As it grows, its effect nears
+# that of the closure.
+
+# %%
+for toll in (1, 3, 10, 30):
+    costs = {edge: {"workers": toll} for edge in NORTH_BRIDGE}
+    estimate, actual = (extra_crossings(model, costs=costs) for model in (fit, truth))
+    print(f"A toll of {toll}: {estimate:.0f} more; the truth is {actual:.0f}.")

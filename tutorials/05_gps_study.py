@@ -104,12 +104,14 @@ print(irl.compare(train, test, methods=["laplace", "counts", "uniform"]).round(4
 #
 # Low values mark where a group is drawn to, compared with the others. The flows share out a
 # group's departures from each landmark by its policy. The GeoJSON file holds it all, for a GIS.
+# With the extra `maps`, `plot.interactive(fit)` gives the flows as a web map to hover over.
 
 # %%
 fit = irl.fit(train)
 plot.values(fit).savefig(OUTPUT / "values_by_time.png")
 plot.costs(fit).savefig(OUTPUT / "costs_by_time.png")
 plot.flows(fit).savefig(OUTPUT / "flows_by_time.png")
+plot.flows(fit, total=True).savefig(OUTPUT / "flows_all_day.png")
 io.write_geojson(fit, OUTPUT / "study.geojson")
 
 # %% [markdown]
@@ -131,6 +133,8 @@ for part in (earlier, later):
     part["group"] = gps.destination_zone(part, graph, zones)
 known = ["start_hour", "origin_x", "origin_y"]
 model = intent.fit(earlier, graph, known, tz=TZ)
+by_zone = irl.fit(Transitions.from_visits(earlier, graph))
+plot.flows(by_zone, zones=zones).savefig(OUTPUT / "flows_by_zone.png")
 
 context = intent.trip_context(later, graph, known, tz=TZ)
 truth = later.groupby("source_trip")["group"].first()
