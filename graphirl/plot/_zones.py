@@ -85,10 +85,17 @@ def draw_zones(ax: Axes, scene: Scene, areas: Areas, group: Hashable) -> None:
         largest = max(shapely.get_parts(seen), key=lambda part: part.area)
         middle = polylabel(largest, np.sqrt(largest.area) / 30)
         badge = {"boxstyle": "round,pad=0.25", "fc": INK if is_own else "white", "ec": MUTED}
-        style = text | {"ha": "center", "va": "center", "size": "small", "clip_on": True}
+        style: dict[str, Any] = {"ha": "center", "va": "center", "size": "small", "clip_on": True}
         colour = "white" if is_own else INK
         ax.text(
-            middle.x, middle.y, shorten(zone), c=colour, bbox=badge | {"lw": 0.5}, zorder=7, **style
+            middle.x,
+            middle.y,
+            shorten(zone),
+            c=colour,
+            bbox=badge | {"lw": 0.5},
+            zorder=7,
+            **style,
+            **text,
         )
 
 
