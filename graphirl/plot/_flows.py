@@ -142,6 +142,8 @@ def choose_flows(flows: Flows, group: Any, total: bool, ax: Axes | None) -> Show
         noise = _ROUNDING * np.abs([flows.before, flows.after]).max(initial=0)
         table = table - flows.before
         table = table.where(table.abs() > noise, 0.0)
+        if not table.to_numpy().any():
+            notes.append("No flow changes.")
     # Walkers who wait at a goal would dwarf all traffic, so stays do not set the scale.
     sizes, is_move = table.abs().to_numpy(), flows.space.sources != flows.space.targets
     largest = sizes[is_move].max(initial=0) or sizes.max(initial=0) or 1.0

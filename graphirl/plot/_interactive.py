@@ -12,20 +12,22 @@ from matplotlib.colors import to_hex
 from graphirl.errors import ModelError
 from graphirl.io.internal import WGS84, FlowSource, coordinate_system, places, read_flows
 from graphirl.lmdp.internal import Edges, Start
-from graphirl.plot._figure import FAINT, INK, MUTED
+from graphirl.plot._figure import INK, MUTED
 from graphirl.plot._flows import ShownFlows, choose_flows
 from graphirl.plot._framing import Extent
 from graphirl.plot._marks import FAINTEST_FLOW, flow_colours
 from graphirl.plot._scene import Scene, arrange
 from graphirl.plot._streets import rightwards
-from graphirl.plot._zones import Zones, tints, zone_areas
+from graphirl.plot._zones import Zones, group_title, heart, tints, zone_areas
 
 if TYPE_CHECKING:
     import folium
 
+_STREETS = "#c3c8d0"
 _KERB = 3.0  # metres from a two-way street's centre line to each direction's band
 _DECIMALS = 6  # of a degree, which is 10 cm
 _BOX = f"font:13px sans-serif;color:{INK};background:#fffe;border-radius:4px;padding:8px 10px"
+_BADGE = "position:absolute;transform:translate(-50%,-50%);white-space:nowrap;padding:2px 6px"
 _CROSS = f"font:bold 26px/20px sans-serif;text-align:center;color:{INK};text-shadow:0 0 3px #fff"
 
 
@@ -76,9 +78,6 @@ def interactive(
     if (framing := shown.frame(whole, extent)).view is not None:
         west, south, east, north = in_degrees(shapely.box(*framing.view.ravel())).bounds
     page = folium.Map(tiles=None, control_scale=True, prefer_canvas=True, zoom_snap=0.25)
-    # Folium's other libraries serve popups and icons, which this map does not have.
-    page.default_js = [link for link in page.default_js if link[0] == "leaflet"]
-    page.default_css = [link for link in page.default_css if link[0] == "leaflet_css"]
     page.fit_bounds([(south, west), (north, east)])
     if isinstance(tiles, str):
         tiles = folium.TileLayer(tiles, opacity=0.45, control=False)
@@ -88,20 +87,26 @@ def interactive(
     areas = zone_areas(whole, space.states, zones)
     for (zone, area), tint in zip(areas.items(), tints(areas), strict=True):
         style = {"fillColor": tint, "fillOpacity": 0.4, "color": MUTED, "weight": 1}
-        page.add_child(_layer([_feature(in_degrees(area), style, f"zone {_text(zone)}")]))
+        page.add_child(_layer([_feature(outline := in_degrees(area), style)]))
+        badge = f'<span style="{_BOX};{_BADGE}">{_text(group_title(zone, areas))}</span>'
+        icon = folium.DivIcon(badge, (0, 0))
+        page.add_child(folium.Marker(heart(outline)[::-1], icon=icon, interactive=False))
     streets = in_degrees(shapely.multilinestrings(whole.lines[whole.streets]))
-    page.add_child(_layer([_feature(streets, {"color": FAINT, "weight": 1, "interactive": False})]))
+    page.add_child(_layer([_feature(streets, {"color": _STREETS, "weight": 1})]))
 
     lines = in_degrees(_at_the_kerb(whole, shown))
     for column, name in enumerate(shown.table.columns):
-        layer = folium.FeatureGroup(_text(name), overlay=False, show=column == 0)
+        layer = folium.FeatureGroup(
+            _text(group_title(name, areas)), overlay=False, show=column == 0
+        )
         if bands := _bands(shown, column, lines):
             layer.add_child(_layer(bands))
         for edge in np.flatnonzero(shown.flows.closed.iloc[:, column]):
             x, y = shapely.get_coordinates(lines[edge].interpolate(0.5, normalized=True))[0]
             icon = folium.DivIcon(f'<div style="{_CROSS}">&times;</div>', (20, 20), (10, 10))
             [tip] = _tips(shown, column, np.array([edge]))
-            layer.add_child(folium.Marker((y, x), tooltip=tip, icon=icon))
+            tooltip = folium.Tooltip(tip, direction="top", offset=(0, -12))
+            layer.add_child(folium.Marker((y, x), tooltip=tooltip, icon=icon))
         page.add_child(layer)
     if shown.table.shape[1] > 1:
         page.add_child(folium.LayerControl(collapsed=False))
@@ -182,12 +187,13 @@ def _feature(shape: shapely.Geometry, style: dict[str, Any], tip: str = "") -> d
 def _layer(features: list[dict[str, Any]]) -> "folium.GeoJson":
     import folium
 
-    hover = "(f, layer) => f.properties.tip && layer.bindTooltip(f.properties.tip, {sticky: true})"
+    has_tips = bool(features[0]["properties"]["tip"])
+    tooltip = folium.GeoJsonTooltip(["tip"], labels=False, direction="top", offset=(0, -12))
     return folium.GeoJson(
         {"type": "FeatureCollection", "features": features},
         control=False,
-        on_each_feature=folium.JsCode(hover),
-        style=folium.JsCode("feature => feature.properties.style"),
+        tooltip=tooltip if has_tips else None,
+        interactive=has_tips,
     )
 
 

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from graphirl.plot._framing import FRAMED_FROM, Extent, framed
 from graphirl.plot._marks import draw_moves, draw_states, name_states
 from graphirl.plot._scene import Scene, arrange
 from graphirl.plot._streets import draw_scale_bar
-from graphirl.plot._zones import Zones, draw_zones, zone_areas
+from graphirl.plot._zones import Zones, draw_zones, group_title, zone_areas
 from graphirl.transitions.internal import counts_of
 
 MAX_PANELS = 16
@@ -263,8 +262,7 @@ def draw_panels(
         name_states(panel, scene, states)
         draw_zones(panel, scene, areas, name)
         draw_scale_bar(panel, scene)
-        is_number = name in areas and isinstance(name, Integral)
-        panel.set_title(f"zone {name}" if is_number else shorten(name), fontsize="medium", **text)
+        panel.set_title(shorten(group_title(name, areas)), fontsize="medium", **text)
     figure = figure_of(axes[0])
     numbers = (table[scene.shown] if draw_panel is draw_states else table).to_numpy(dtype=float)
     numbers = numbers[np.isfinite(numbers)]

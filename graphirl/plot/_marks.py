@@ -79,7 +79,10 @@ def _colour_streets(ax: Axes, scene: Scene, numbers: np.ndarray, scale: Normaliz
 def draw_moves(ax: Axes, scene: Scene, chances: np.ndarray, scale: Normalize) -> ScalarMappable:
     """Draw an arrow for each move and a ring for each stay, the likeliest on top."""
     order = np.argsort(chances, kind="stable")
-    order = order[(chances[order] > 0) & scene.shown[scene.edges[order, 0]]]
+    is_drawn = (chances > 0) & scene.in_view[scene.edges].any(axis=1)
+    if scene.focus is not None:
+        is_drawn &= scene.focus[scene.edges[:, 0]]
+    order = order[is_drawn[order]]
     source, target = scene.edges[order].T
     chance, stays = chances[order], source == target
     strength = np.sqrt(chance / scale.vmax)  # the root leaves unlikely moves visible
@@ -137,6 +140,8 @@ def draw_flows(ax: Axes, scene: Scene, flows: np.ndarray, scale: Normalize) -> S
         bands = Bands(scene.lines[moves], 0.25 + widest * share[moves], scene.aspect, **style)
     else:
         widest = np.clip(_room(ax, scene) / 4, 4, 9)
+        if scale.vmin == 0:  # with no streets to stand out from, small flows can be paler
+            style["cmap"] = _MOVE_COLOURS
         start, end = scene.points[scene.edges[moves].T]
         width = (0.3 + widest * share[moves]) * np.ptp(scene.limits[:, 0]) / _page_width(ax, scene)
         bands = PolyCollection(list(_bands(start, end - start, width, scene.aspect)), lw=0, **style)

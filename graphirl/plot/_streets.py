@@ -65,11 +65,13 @@ def draw_scale_bar(ax: Axes, scene: Scene) -> None:
     most = np.ptp(scene.limits[:, 0]) * metres_per_x / 4
     decade = 10 ** np.floor(np.log10(most))
     metres = max(decade * digit for digit in (1, 2, 5) if decade * digit <= most * (1 + 1e-9))
+    x, y = ((scene.points[scene.shown] - scene.limits[0]) / np.ptp(scene.limits, axis=0)).T
+    left, right = (y < 0.15) & (x < 0.3), (y < 0.15) & (x > 0.7)  # the states that it would cover
     bar = AnchoredSizeBar(
         ax.transData,
         metres / metres_per_x,
         f"{metres / 1000:,g} km" if metres >= 1000 else f"{metres:g} m",
-        "lower left",
+        "lower left" if left.sum() <= right.sum() else "lower right",
         pad=0.3,
         borderpad=0.6,
         sep=3,

@@ -1,6 +1,7 @@
 """Zones of states as named areas on a map."""
 
 from collections.abc import Hashable, Mapping
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -67,36 +68,33 @@ def tints(areas: Areas) -> list[str]:
 
 def draw_zones(ax: Axes, scene: Scene, areas: Areas, group: Hashable) -> None:
     """Outline, tint and name the zones. If the panel's group is a zone, tint only that one."""
-    view, text = shapely.box(*scene.limits.ravel()), literal()
+    view = shapely.box(*scene.limits.ravel())
+    text: dict[str, Any] = literal() | {"ha": "center", "va": "center", "size": "small"}
     for (zone, area), tint in zip(areas.items(), tints(areas), strict=True):
         if not (seen := area.intersection(view)).area:
             continue
         is_own = zone == group
         if group in areas:
             tint = _OWN_TINT if is_own else "none"
-        outline = _outline(area)
+        outline, colour = _outline(area), INK if is_own else MUTED
         ax.add_artist(PathPatch(outline, fc=tint, lw=0, alpha=0.45 * (tint != "none"), zorder=0.5))
-        border = {
-            "ec": INK if is_own else MUTED,
-            "lw": 0.9 if is_own else 0.4,
-            "joinstyle": "round",
-        }
-        ax.add_artist(PathPatch(outline, fill=False, zorder=4.5, **border))
-        largest = max(shapely.get_parts(seen), key=lambda part: part.area)
-        middle = polylabel(largest, np.sqrt(largest.area) / 30)
-        badge = {"boxstyle": "round,pad=0.25", "fc": INK if is_own else "white", "ec": MUTED}
-        style: dict[str, Any] = {"ha": "center", "va": "center", "size": "small", "clip_on": True}
-        colour = "white" if is_own else INK
-        ax.text(
-            middle.x,
-            middle.y,
-            shorten(zone),
-            c=colour,
-            bbox=badge | {"lw": 0.5},
-            zorder=7,
-            **style,
-            **text,
-        )
+        border: dict[str, Any] = {"lw": 0.9 if is_own else 0.4, "joinstyle": "round"}
+        ax.add_artist(PathPatch(outline, fill=False, ec=colour, zorder=4.5, **border))
+        ink, paper = ("white", INK) if is_own else (INK, "white")
+        badge = {"boxstyle": "round,pad=0.25", "fc": paper, "ec": MUTED, "lw": 0.5}
+        x, y = heart(seen)
+        ax.text(x, y, shorten(zone), c=ink, bbox=badge, zorder=7, clip_on=True, **text)
+
+
+def heart(area: shapely.Geometry) -> tuple[float, float]:
+    """The point of an area that lies farthest from its border."""
+    largest = max(shapely.get_parts(area), key=lambda part: part.area)
+    return polylabel(largest, np.sqrt(largest.area) / 30).coords[0]
+
+
+def group_title(group: Hashable, areas: Areas) -> str:
+    """A bare number that stands for a zone is called one."""
+    return f"zone {group}" if group in areas and isinstance(group, Integral) else str(group)
 
 
 def _outline(area: shapely.Geometry) -> Path:

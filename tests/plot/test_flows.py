@@ -41,6 +41,7 @@ def test_rounding_is_not_drawn_as_a_change():
     before = lmdp.solve(lmdp.grid_world(4, unevenness=1))
     figure = plot.flows(lmdp.solve(before.to_networkx()), baseline=before)
     assert not bands(figure).get_paths()
+    assert figure.get_supxlabel() == "No flow changes."
 
 
 def test_waiting_at_a_goal_does_not_set_the_scale():

@@ -9,7 +9,7 @@ import pytest
 from matplotlib.patches import PathPatch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from graphirl import lmdp, plot
+from graphirl import io, lmdp, plot
 from graphirl.errors import GraphIRLWarning, ModelError
 from graphirl.plot._streets import Bands
 
@@ -169,3 +169,17 @@ def test_bad_flows_are_named_and_leave_no_figure(flows, options, message):
     with pytest.raises(ModelError, match=message):
         plot.flows(flows, **{"graph": TOWN} | options)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("city", ["athens", "shenzhen"])
+def test_real_streets_with_parallel_edges_and_loops(public_data, city):
+    graph = io.read_graph(public_data / "streets" / f"{city}.graphml.gz")
+    before = lmdp.solve(graph)
+    flows = lmdp.expected_flows(before, steps=20)["all"]
+    after = before.changed(close=[flows.idxmax()])
+    figure = plot.flows(after, steps=20, baseline=before)
+    change = lmdp.compare_flows(before, after, steps=20)["change", "all"]
+    assert bands(figure).get_array().min() == change.min() < 0
+    frame = io.to_geodataframe(flows, graph=graph)
+    stated = frame["length"].sum()
+    assert frame.to_crs(frame.estimate_utm_crs()).length.sum() == pytest.approx(stated, rel=0.01)
