@@ -22,7 +22,7 @@ _FLAGS = {"missing=": "--missing", "discrete=": "--discrete", "rop it": "rop it 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", type=Path, metavar="TABLE", help="CSV, TSV or Parquet")
+    add("table", type=Path, metavar="TABLE", help="CSV, TSV, Parquet or a workbook")
     add("--out", type=Path, metavar="MODEL", required=True, help="the file for the network")
     for flag, value, about in (
         ("--missing", "MARK", "what marks a missing cell, besides an empty one"),

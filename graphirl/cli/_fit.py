@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--graph",
         type=Path,
         metavar="FILE",
-        help="edge table or GraphML; default: the log's moves, or landmarks for GPS points",
+        help="edge table, GraphML or map; default: the log's moves, or landmarks for GPS points",
     )
     add("--nodes", type=Path, metavar="FILE", help="a table of the nodes of --graph")
     add("--undirected", action="store_true", help="let the edges of --graph go both ways")
@@ -80,9 +80,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("columns of the logs", about).add_argument
     for name, meaning in _COLUMNS.items():
         add(f"--{name}", default=name, metavar="NAME", help=meaning)
+    add(
+        "--trips-restart",
+        choices=("yes", "no"),
+        help="whether trip ids start afresh in each group; default: as the table suggests",
+    )
     add = parser.add_argument_group("columns of edge and node tables").add_argument
     for name in ("source", "target"):
         add(f"--edge-{name}", metavar="NAME", help=f"default: {name}, or another usual name")
+    add("--edge-names", nargs="+", metavar="NAME", help="the columns, if --graph has no header")
+    add("--edge-sheet", "--edge-layer", metavar="NAME", help="if --graph has several")
     add("--node", metavar="NAME", help="default: node, or another usual name")
     add_spelling(parser)
 
@@ -148,6 +155,7 @@ def _read_logs(args: argparse.Namespace) -> tuple["Transitions", "Transitions | 
     from graphirl.cli._graph import read_graph
 
     options: dict[str, Any] = spelling(args) | {name: getattr(args, name) for name in _COLUMNS}
+    options["trips_restart"] = args.trips_restart and args.trips_restart == "yes"
     train = io.read_log(args.log, read_graph(args), **options)
     return train, io.read_log(args.test, like=train, **options) if args.test else None
 

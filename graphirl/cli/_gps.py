@@ -11,7 +11,7 @@ from graphirl import Transitions, gps, io
 from graphirl.cli._graph import read_graph
 from graphirl.cli._options import GPS_DEFAULTS, spelling
 from graphirl.errors import DataError, GraphIRLWarning, ModelError, counted, offenders
-from graphirl.io.internal import naming, peek_header
+from graphirl.io.internal import Source, naming, peek_header
 from graphirl.tables import find_columns, roles_present
 
 _BY_CLOCK = ("time-of-day", "weekday")
@@ -36,7 +36,9 @@ def is_gps(args: argparse.Namespace) -> bool:
     layouts = [{"source", "target"}, {"trip", "time", "state"}]
     roles = {role: getattr(args, role) for role in set.union(*layouts)} | {"lon": None, "lat": None}
     with naming(args.log):
-        present = roles_present(peek_header(args.log, roles, args.encoding), roles)
+        present = roles_present(
+            peek_header(args.log, roles, Source(args.encoding, args.names, args.sheet)), roles
+        )
     has_place, is_log = present >= {"lon", "lat"}, any(present >= layout for layout in layouts)
     if flags := [name for name in GPS_DEFAULTS if getattr(args, name) is not None]:
         if is_log and not has_place:
@@ -66,7 +68,8 @@ def prepare(args: argparse.Namespace) -> Study:
         points, column = points.rename(columns=renamed), renamed.get(column or "", column)
         reading = {name: getattr(args, name) for name in ("crs", "tz", "max_gap", "max_speed")}
         if graph is None:
-            graph = gps.landmark_graph(points, spacing=args.spacing, **reading)
+            spacing = {} if args.spacing is None else {"spacing": args.spacing}
+            graph = gps.landmark_graph(points, **spacing, **reading)
         elif args.crs and "crs" not in graph.graph and not _is_in_degrees(graph):
             graph.graph["crs"] = args.crs
         visits = gps.match(points, graph, noise=args.noise, radius=args.radius, **reading)
@@ -81,10 +84,16 @@ def prepare(args: argparse.Namespace) -> Study:
                 f"every trip of group {offenders(sorted(strangers, key=str))} is held out; "
                 "change --split, --holdout or --seed"
             )
-        train = Transitions.from_visits(visits[~is_test], graph)
-        test = Transitions.from_visits(visits[is_test], graph) if is_test.any() else None
+        train = Transitions.from_visits(visits[~is_test], graph, trips_restart=False)
+        test = (
+            Transitions.from_visits(visits[is_test], graph, trips_restart=False)
+            if is_test.any()
+            else None
+        )
 
     lines = [f"Matching to {counted(len(graph), 'street node' if args.graph else 'landmark')}:"]
+    if not args.graph and args.spacing is None and graph.graph["spacing"] > 150:
+        lines.append(f"  spacing, to suit points this far apart: {graph.graph['spacing']:g} m")
     lines += [f"  {what}: {count:,}" for what, count in report.items()]
     if test is not None:
         which = "those of the last days" if args.split == "day" else "chosen at random"
@@ -97,6 +106,8 @@ def _settle_flags(args: argparse.Namespace) -> None:
     """Refuse flags that would have no effect, and fill in the defaults of the others."""
     if args.test:
         raise ModelError("--test takes a log; GPS points are split with --holdout and --split")
+    if args.trips_restart:
+        raise ModelError("--trips-restart is for visits; give each trip of points an id of its own")
     if args.graph and args.spacing is not None:
         raise ModelError("--spacing is for landmarks, which --graph replaces")
     if args.group_by and args.group not in ("group", ""):

@@ -6,6 +6,7 @@ Its docstring is its help. It imports what is slow to load inside those function
 
 import argparse
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from typing import NoReturn
 
 from graphirl import __version__
 from graphirl.cli import _bn, _demo, _fit, _verify
+from graphirl.cli._signals import on_stop
+from graphirl.cli._wording import with_flags, without_glyphs
 from graphirl.errors import GraphIRLError, GraphIRLWarning
 
 _COMMANDS = {"bn": _bn, "demo": _demo, "fit": _fit, "verify": _verify}
@@ -31,12 +34,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, TextIOWrapper):  # a label must not fail on a narrow console
         sys.stdout.reconfigure(errors="backslashreplace")
+    options: list[str] = []
+    stops: list[int] = []
+
+    def stop(number: int, _: object) -> NoReturn:
+        stops.append(number)
+        raise KeyboardInterrupt  # so that scratch folders are cleared on the way out
+
     try:
         args = _parser(words[:1]).parse_args(words)
-        with warnings.catch_warnings():
+        options += vars(args)
+        with warnings.catch_warnings(), on_stop(stop):
             warnings.simplefilter("default", GraphIRLWarning)
             warn_once = cache(partial(_tell, "warning"))
-            warnings.showwarning = lambda message, *_, **__: warn_once(_reworded(str(message)))
+            warnings.showwarning = lambda message, *_, **__: warn_once(
+                with_flags(without_glyphs(str(message)), options)
+            )
             status = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -44,14 +57,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (GraphIRLError, OSError) as error:
-        _tell("error", error)
+        _tell("error", with_flags(str(error), options))
         return 1
     except MemoryError:
         _tell("error", "out of memory")
         return 1
     except KeyboardInterrupt:
         _tell("error", "interrupted")
-        return 130
+        return 128 + (stops[0] if stops else signal.SIGINT)
     return status
 
 
@@ -66,13 +79,6 @@ def _parser(chosen: list[str]) -> argparse.ArgumentParser:
             module.configure(command)
         command.set_defaults(run=module.run)
     return parser
-
-
-def _reworded(warning: str) -> str:
-    """matplotlib warns of each character that its fonts lack, in each picture."""
-    if warning.startswith("Glyph ") and "missing from" in warning:
-        return "no font has all the labels' characters; install one, such as Noto Sans CJK"
-    return warning
 
 
 def _tell(level: str, message: object) -> None:

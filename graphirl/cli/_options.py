@@ -7,11 +7,10 @@ _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 # The parser leaves these flags at None, so that giving any of them can mark a table as points.
 GPS_DEFAULTS: dict[str, Any] = {
-    **dict.fromkeys(("lon", "lat", "crs", "tz", "group_by", "radius")),
+    **dict.fromkeys(("lon", "lat", "crs", "tz", "group_by", "radius", "spacing")),
     "noise": 10.0,
     "max_gap": 600.0,
     "max_speed": 70.0,
-    "spacing": 150.0,
     "periods": [3],
     "zones": 8,
     "split": "trip",
@@ -27,6 +26,10 @@ def add_spelling(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_argument("--date-order", choices=("dmy", "mdy"), help="the order in 01/02/2024")
     flags.add_argument("--encoding", default="utf-8", metavar="NAME", help="default: %(default)s")
+    flags.add_argument(
+        "--names", nargs="+", metavar="NAME", help="the columns, if there is no header"
+    )
+    flags.add_argument("--sheet", "--layer", metavar="NAME", help="of a workbook or a GeoPackage")
 
 
 def spelling(args: argparse.Namespace) -> dict[str, Any]:
@@ -35,6 +38,8 @@ def spelling(args: argparse.Namespace) -> dict[str, Any]:
         "decimal": _DECIMAL_MARKS.get(args.decimal),
         "date_order": args.date_order,
         "encoding": args.encoding,
+        "names": args.names,
+        "sheet": args.sheet,
     }
 
 
@@ -51,7 +56,12 @@ def add_gps(parser: argparse.ArgumentParser) -> None:
     add("lat", "the column of latitudes or northings", metavar="NAME")
     add("crs", "the system of coordinates that are not degrees, such as EPSG:32616")
     add("tz", "the local time zone, such as America/Chicago", metavar="ZONE")
-    add("spacing", "between landmarks, if there is no --graph", type=float, metavar="METRES")
+    add(
+        "spacing",
+        "between landmarks; default: 150, or more for sparse points",
+        type=float,
+        metavar="METRES",
+    )
     add("noise", "a point's usual error, for matching to streets", type=float, metavar="METRES")
     add("radius", "leave out points farther from the network", type=float, metavar="METRES")
     add("max-gap", "split a trip at a longer silence", type=float, metavar="SECONDS")

@@ -2,11 +2,11 @@
 
 import signal
 import tempfile
-import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from graphirl.cli._signals import on_stop
 from graphirl.errors import FileError
 
 _RECORD = ".graphirl-results"
@@ -43,12 +43,15 @@ def staged(folder: Path, *, stale: Collection[str] = ()) -> Iterator[Path]:
     try:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         with tempfile.TemporaryDirectory(prefix=".graphirl-", dir=nearest) as scratch:
-            yield Path(scratch)
+            try:
+                yield Path(scratch)
+            except FileError as error:
+                raise FileError(str(error).replace(scratch, str(folder))) from error
             names = {path.name for path in Path(scratch).iterdir()}
             for name in names.union(stale):
                 if (folder / name).is_dir():
                     raise FileError(f"cannot write {folder / name}: it is a folder")
-            with _uninterrupted():
+            with on_stop(signal.SIG_IGN):  # for the moment that it takes to rename a few files
                 folder.mkdir(parents=True, exist_ok=True)
                 for name in names:
                     Path(scratch, name).replace(folder / name)
@@ -56,16 +59,3 @@ def staged(folder: Path, *, stale: Collection[str] = ()) -> Iterator[Path]:
                     (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise FileError(f"cannot write to {folder}: {error.strerror or error}") from error
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C for the moment that it takes to rename a few files."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -15,7 +15,15 @@ from scipy.cluster.vq import kmeans, vq
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.gps._network import Network
 from graphirl.labels import as_numbers, label_index
-from graphirl.tables import column, distinct, local_times, positions, ranks_in_time
+from graphirl.tables import (
+    as_pandas,
+    check_trip_ids,
+    column,
+    distinct,
+    local_times,
+    positions,
+    ranks_in_time,
+)
 
 Periods = int | Sequence[float] | Mapping[Any, tuple[float, float]]
 
@@ -37,6 +45,7 @@ def find_trips(visits: pd.DataFrame) -> Trips:
     if visits.empty:
         raise DataError("the table has no visits")
     ids = distinct(owners, "trip")
+    check_trip_ids(pd.Index(owners.unique()), owners.name)
     numbers = positions(ids, owners)
     order = np.lexsort((ranks_in_time(column(visits, "time")), numbers))
     sizes = np.bincount(numbers)
@@ -70,7 +79,7 @@ def time_of_day(visits: pd.DataFrame, periods: Periods = 3, *, tz: str | None = 
     >>> time_of_day(visits, [6, 9.5], tz="UTC").tolist()
     ['06:00-09:30', '06:00-09:30', '09:30-06:00']
     """
-    trips = find_trips(visits)
+    trips = find_trips(visits := as_pandas(visits))
     starts = start_times(visits, trips, tz)
     seconds = (starts - starts.normalize()).total_seconds().to_numpy()
     spans = _read_periods(periods, seconds)
@@ -86,13 +95,13 @@ def time_of_day(visits: pd.DataFrame, periods: Periods = 3, *, tz: str | None = 
 
 def weekday(visits: pd.DataFrame, *, tz: str | None = None) -> pd.Series:
     """Return, for each visit, the weekday on which its trip began in `tz`, such as "Monday"."""
-    trips = find_trips(visits)
+    trips = find_trips(visits := as_pandas(visits))
     return _by_visit(visits, trips, start_times(visits, trips, tz).day_name(), "weekday")
 
 
 def day(visits: pd.DataFrame, *, tz: str | None = None) -> pd.Series:
     """Return, for each visit, the date on which its trip began in `tz`, such as "2011-04-30"."""
-    trips = find_trips(visits)
+    trips = find_trips(visits := as_pandas(visits))
     return _by_visit(visits, trips, start_times(visits, trips, tz).strftime("%Y-%m-%d"), "day")
 
 
@@ -106,7 +115,7 @@ def find_zones(
     """
     check_whole("zones", zones)
     rng = np.random.default_rng(check_whole("seed", seed, least=0))
-    network = Network(graph)
+    visits, network = as_pandas(visits), Network(graph)
     states, places = network.states, network.places
     ends = places[_destinations(visits, find_trips(visits), states, "the graph lacks")]
     if (n_places := len(np.unique(ends, axis=0))) < zones:
@@ -130,6 +139,7 @@ def destination_zone(
 
     `zones` maps states to zones, or is a number of zones for `find_zones` to find on these trips.
     """
+    visits = as_pandas(visits)
     if not isinstance(zones, Mapping | pd.Series):
         zones = find_zones(visits, graph, zones, seed=seed)
     known = {state: zone for state, zone in zones.items() if pd.isna(zone) is not True}
@@ -167,6 +177,7 @@ def split(
     >>> test["trip"].tolist()
     [3]
     """
+    visits = as_pandas(visits)
     if by not in ("trip", "day"):
         raise ModelError(f'by must be "trip" or "day", not {by!r}')
     rng = np.random.default_rng(check_whole("seed", seed, least=0))

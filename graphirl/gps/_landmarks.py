@@ -7,21 +7,33 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from pyproj import Geod
 from scipy.spatial import KDTree
 
-from graphirl.errors import DataError
-from graphirl.gps._match_landmarks import filled_in, visits_by_piece
+from graphirl.errors import DataError, LimitError, counted
+from graphirl.gps._advice import advice
+from graphirl.gps._match_landmarks import SPACINGS_FILLED, filled_in, longest_fill, visits_by_piece
 from graphirl.gps._plane import DEGREES, Plane
-from graphirl.gps._traces import PointColumns, check_positive, cleaned, sorted_traces
-from graphirl.tables import Zone
+from graphirl.gps._traces import PointColumns, Traces, check_positive, cleaned, sorted_traces
+from graphirl.tables import Zone, as_pandas
 
 _CENTRING_ROUNDS = 5
+_SHARE_FILLED = 0.998
+_MOST_PER_POINT = 30  # landmarks
+_STRAY = 10_000.0  # metres
 _CLEARANCE = 0.7  # spacings; landmarks packed this tightly end up about one spacing apart
+
+
+class _Default(int):
+    """A default that can be told from the same number, given on purpose."""
+
+
+_SUITED = _Default(150)
 
 
 def landmark_graph(
     points: pd.DataFrame,
-    spacing: float = 150,
+    spacing: float = _SUITED,
     *,
     trip: str = "trip",
     time: str = "time",
@@ -39,7 +51,9 @@ def landmark_graph(
     points
         A table of GPS points.
     spacing
-        The distance between landmarks, in metres. Keep it several times the noise.
+        The distance between landmarks, in metres. Keep it several times the noise. If it is
+        not given and the points are far apart, it grows until they can be joined; the graph's
+        attribute `spacing` has the result.
     trip, time, lon, lat, crs, tz, max_gap, max_speed
         As for `match`.
 
@@ -48,9 +62,13 @@ def landmark_graph(
     A DiGraph with `x` and `y` in degrees on its nodes, and `length` in metres on its edges.
     """
     check_positive(spacing=spacing, max_gap=max_gap, max_speed=max_speed)
+    points = as_pandas(points)
     traces, _ = sorted_traces(points, PointColumns(trip, time, lon, lat, crs, tz).found_in(points))
-    plane = Plane(traces.places)
+    plane = Plane(traces.places, longest_fill(spacing))
     traces = cleaned(traces, plane, max_gap, max_speed)
+    if spacing is _SUITED:
+        spacing = _suited_spacing(traces)
+    _check_size(traces, spacing)
     filled, _ = filled_in(traces.only(np.bincount(traces.pieces)[traces.pieces] > 1), spacing)
     edges: Counter[tuple[int, int]] = Counter()
     if len(filled.rows):
@@ -58,18 +76,49 @@ def landmark_graph(
         for states, _ in visits_by_piece(filled, KDTree(places), spacing):
             edges.update(pairwise(states))
     if not edges:
+        n_long = int((traces.strides > longest_fill(spacing)).sum())
+        causes = {
+            **traces.report,
+            "splits: no route": n_long,
+            "left out: made no move": len(traces.rows),
+        }
         raise DataError(
-            f"no trip moves between two landmarks {spacing:g} m apart; lower the spacing"
+            f"no trip moves between two landmarks {spacing:g} m apart{advice(causes, True)}"
         )
     graph = nx.DiGraph(crs=DEGREES, spacing=float(spacing))
     # Landmarks with no edge stay: without them, their points would match other landmarks.
+    # Those far from all others are a receiver's slips, and would shrink the town in every picture.
+    ends, degrees = np.array(sorted(edges)), plane.degrees(places)
+    is_kept = KDTree(places[np.unique(ends)]).query(places)[0] <= max(_STRAY, 3 * spacing)
     graph.add_nodes_from(
-        (n, {"x": x, "y": y}) for n, (x, y) in enumerate(plane.degrees(places).tolist())
+        (n, {"x": x, "y": y}) for n, (x, y) in enumerate(degrees[is_kept].tolist())
     )
+    lengths = Geod(ellps="WGS84").inv(*degrees[ends].reshape(-1, 4).T.tolist())[2]
+    numbers = (np.cumsum(is_kept) - 1)[ends].tolist()
     graph.add_edges_from(
-        (a, b, {"length": float(np.hypot(*(places[a] - places[b])))}) for a, b in sorted(edges)
+        (a, b, {"length": length}) for (a, b), length in zip(numbers, lengths, strict=True)
     )
     return graph
+
+
+def _suited_spacing(traces: Traces) -> float:
+    """The least spacing, in steps of 50 m, that fills in nearly all the strides of a usual wait."""
+    waits, strides = traces.waits[traces.continues], traces.strides[traces.continues]
+    if not len(waits):
+        return float(_SUITED)
+    longest = np.quantile(strides[waits <= 1.5 * np.median(waits)], _SHARE_FILLED)
+    return float(max(_SUITED, 50 * np.ceil(longest / SPACINGS_FILLED / 50)))
+
+
+def _check_size(traces: Traces, spacing: float) -> None:
+    strides = traces.strides
+    n_landmarks = strides[strides <= longest_fill(spacing)].sum() / spacing
+    if n_landmarks > max(_MOST_PER_POINT * len(strides), 5000):
+        raise LimitError(
+            f"a spacing of {spacing:g} m would put about {n_landmarks:,.0f} landmarks along "
+            f"{counted(len(strides), 'point')}, and the limit is {_MOST_PER_POINT} for each. "
+            "The spacing is in metres; raise the spacing"
+        )
 
 
 def _place_landmarks(places: np.ndarray, spacing: float) -> np.ndarray:

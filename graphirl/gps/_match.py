@@ -7,15 +7,17 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import DataError, GraphIRLWarning
+from graphirl.errors import DataError, GraphIRLWarning, counted
+from graphirl.gps._advice import advice
 from graphirl.gps._match_landmarks import match_landmarks
 from graphirl.gps._match_streets import match_streets
 from graphirl.gps._network import Network
 from graphirl.gps._traces import PointColumns, Traces, check_positive, cleaned, sorted_traces
 from graphirl.gps._visits import carried_columns, tabulate
-from graphirl.tables import Zone
+from graphirl.tables import Zone, as_pandas
 
 _WORRYING_LOSS = 0.25  # of the points
+_WORRYING_SPLITS = 0.1  # for each trip
 
 
 def match(
@@ -74,6 +76,7 @@ def match(
     check_positive(
         noise=noise, max_gap=max_gap, max_speed=max_speed, radius=1 if radius is None else radius
     )
+    points = as_pandas(points)
     names, network = PointColumns(trip, time, lon, lat, crs, tz).found_in(points), Network(graph)
     in_degrees, restore = sorted_traces(points, names)
     others = carried_columns(points, names)
@@ -90,13 +93,26 @@ def match(
     causes = {**traces.report, "left out: made no move": len(traces.rows) - used}
     report = {"points": len(points), "points used": used}
     report |= {cause: n for cause, n in sorted(causes.items()) if n and cause != "points"}
+    n_trips = points[names.trip].nunique()
     if not walks:
-        raise DataError(f"no trip moves along an edge of the graph: {report}")
+        raise DataError(
+            f"no trip moves along an edge of the graph: {report}{advice(report, spacing > 0)}"
+        )
     if used < (1 - _WORRYING_LOSS) * len(points):
-        warnings.warn(f"many points were left out: {report}", GraphIRLWarning, stacklevel=2)
+        message = f"many points were left out: {report}{advice(report, spacing > 0)}"
+        warnings.warn(message, GraphIRLWarning, stacklevel=2)
+    elif spacing and (n_cut := report.get("splits: no route", 0)) > max(
+        _WORRYING_SPLITS * n_trips, 4
+    ):
+        message = (
+            f"{counted(n_trips, 'trip')} were split {n_cut:,} times, between points with no route"
+        )
+        warnings.warn(
+            message + advice({"splits: no route": n_cut}, True), GraphIRLWarning, stacklevel=2
+        )
     visits = tabulate(walks, traces, network.states, points[names.trip], others, restore)
     visits.attrs["report"] = report | {
-        "trips": points[names.trip].nunique(),
+        "trips": n_trips,
         "trips used": visits.source_trip.nunique(),
     }
     return visits

@@ -17,7 +17,9 @@ from graphirl.gps._traces import Traces
 from graphirl.gps._visits import Walk
 
 _FILLS_PER_SPACING = 5
-_LONGEST_FILL = 750.0  # metres, or five spacings; a longer line would invent a road
+# A line longer than both of these would invent a road.
+_LONGEST_FILL = 750.0  # metres
+SPACINGS_FILLED = 5
 # A step away and back is noise, unless a point was this many spacings nearer the other landmark.
 _FIRM_VISIT = 0.6
 _LONGEST_JITTER = 3  # landmarks
@@ -67,10 +69,14 @@ def match_landmarks(
     return traces.split(np.isin(np.arange(len(traces.rows)), firsts), "no route"), walks
 
 
+def longest_fill(spacing: float) -> float:
+    return max(_LONGEST_FILL, SPACINGS_FILLED * spacing)
+
+
 def filled_in(traces: Traces, spacing: float) -> tuple[Traces, np.ndarray]:
     """Add points along short strides and break at long ones; also number the original points."""
     strides = traces.strides
-    is_long = strides > max(_LONGEST_FILL, 5 * spacing)
+    is_long = strides > longest_fill(spacing)
     parts = np.where(is_long, 1, np.ceil(strides * _FILLS_PER_SPACING / spacing).clip(1)).astype(
         int
     )

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from graphirl.errors import ModelError, counted, offenders
-from graphirl.gps._plane import Plane, to_degrees
+from graphirl.gps._plane import Plane, metres_apart, to_degrees
 from graphirl.labels import as_numbers, label_index
 
 _SHORTEST_REACH = 250.0  # metres
@@ -33,14 +33,16 @@ class Network:
                 f"{offenders(self.states[lost])}"
             )
         degrees = to_degrees(np.column_stack(axes), self._crs, "the graph's x and y")
-        self.plane = Plane(degrees)
-        self.places = self.plane.metres(degrees)
         number = {state: position for position, state in enumerate(graph)}
         links = [(number[a], number[b], shape) for a, b, shape in graph.edges(data="geometry")]
         if not graph.is_directed():
             links += [(b, a, shape) for a, b, shape in links if a != b]
         sources, targets, self._shapes = zip(*links, strict=True)
         self.sources, self.targets = np.array(sources), np.array(targets)
+        self.plane = Plane(
+            degrees, metres_apart(degrees[self.sources], degrees[self.targets]).max()
+        )
+        self.places = self.plane.metres(degrees)
 
     @cached_property
     def lines(self) -> np.ndarray:
@@ -147,8 +149,12 @@ def longest_detour(strides: np.ndarray) -> np.ndarray:
 
 def _line_or_none(shape: Any) -> shapely.LineString | None:
     line = shapely.from_wkt(shape, on_invalid="ignore") if isinstance(shape, str) else shape
+    if isinstance(line, shapely.MultiLineString):  # as GIS programs save even a single line
+        line = shapely.line_merge(line)
     if isinstance(line, shapely.LineString) and not line.is_empty:
         return line
     if shape is None or shape != shape or shape == "":
         return None
-    raise ModelError(f"an edge's geometry must be a LineString or its WKT, not {str(shape)[:60]!r}")
+    raise ModelError(
+        f"an edge's geometry must be one unbroken LineString or its WKT, not {str(shape)[:60]!r}"
+    )

@@ -5,26 +5,71 @@ from typing import Any
 import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
 
 from graphirl.errors import DataError
 
 DEGREES = "EPSG:4326"
 
+_RADIUS = 6_371_000.0  # of the Earth; all these are metres
+_CELL = 160e3  # the diagonal of a square degree
+_NEIGHBOURING = 600e3
+_APART = 1e8
+
 
 class Plane:
-    """The azimuthal equidistant projection about the middle of some points in degrees."""
+    """An azimuthal equidistant projection about the middle of each region of some points.
 
-    def __init__(self, degrees: np.ndarray) -> None:
-        # Centre on a point of the data: across the date line, the median can be far from all.
-        lon, lat = degrees[np.abs(degrees - np.median(degrees, axis=0)).sum(axis=1).argmin()]
-        flat = CRS(proj="aeqd", lon_0=float(lon), lat_0=float(lat), datum="WGS84")
-        self._transformer = Transformer.from_crs(DEGREES, flat, always_xy=True)
+    Points in degrees share a region if steps of 600 km, or of `reach` metres, lead from one to the
+    other. The regions' maps lie side by side, too far apart for anything to pass between them.
+    """
+
+    def __init__(self, degrees: np.ndarray, reach: float = 0) -> None:
+        cells, cell_of = np.unique(np.round(degrees) @ [1, 1j], return_inverse=True)
+        self._cells = KDTree(_in_space(np.column_stack([cells.real, cells.imag])))
+        near = self._cells.query_pairs(max(_NEIGHBOURING, reach + _CELL), output_type="ndarray")
+        links = sparse.coo_array((np.ones(len(near)), near.T), shape=(len(cells),) * 2)
+        n_regions, self._regions = csgraph.connected_components(links, directed=False)
+        regions = self._regions[cell_of]
+        self._maps = [_flat_map(degrees[regions == region]) for region in range(n_regions)]
 
     def metres(self, degrees: np.ndarray) -> np.ndarray:
-        return _apply(self._transformer, degrees)
+        regions = np.zeros(len(degrees), dtype=int)
+        if len(self._maps) > 1:
+            regions = self._regions[self._cells.query(_in_space(np.nan_to_num(degrees)))[1]]
+        return self._each(degrees, regions) + np.outer(regions, [_APART, 0])
 
     def degrees(self, metres: np.ndarray) -> np.ndarray:
-        return _apply(self._transformer, metres, direction="INVERSE")
+        regions = np.round(metres[:, 0] / _APART).astype(int)
+        return self._each(metres - np.outer(regions, [_APART, 0]), regions, direction="INVERSE")
+
+    def _each(self, points: np.ndarray, regions: np.ndarray, **options: Any) -> np.ndarray:
+        found = np.empty(points.shape)
+        for region in np.flatnonzero(np.bincount(regions)):
+            own = regions == region
+            found[own] = _apply(self._maps[region], points[own], **options)
+        return found
+
+
+def _flat_map(degrees: np.ndarray) -> Transformer:
+    # Centre on a point of the data: across the date line, the median can be far from all.
+    lon, lat = degrees[np.abs(degrees - np.median(degrees, axis=0)).sum(axis=1).argmin()]
+    flat = CRS(proj="aeqd", lon_0=float(lon), lat_0=float(lat), datum="WGS84")
+    return Transformer.from_crs(DEGREES, flat, always_xy=True)
+
+
+def _in_space(degrees: np.ndarray) -> np.ndarray:
+    lon, lat = np.radians(degrees).T
+    return _RADIUS * np.column_stack(
+        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    )
+
+
+def metres_apart(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The straight distance between points in degrees, on a sphere: quick, and good to 0.5%."""
+    return np.linalg.norm(_in_space(first) - _in_space(second), axis=1)
 
 
 def to_degrees(coordinates: np.ndarray, crs: Any, what: str) -> np.ndarray:

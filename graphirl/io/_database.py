@@ -1,4 +1,4 @@
-"""Find the header of a CSV or Parquet file, and load its rows into a scratch DuckDB database.
+"""Load the rows of a table into a scratch DuckDB database.
 
 DuckDB is told where the header is and which separator it uses. Left to guess, it takes every row
 above the first over-long one for a title, and skips them all without a word.
@@ -8,23 +8,25 @@ import csv
 import glob
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import islice
+from contextlib import contextmanager
+from io import StringIO
+from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphirl.errors import DataError, FileError
-from graphirl.io._files import PARQUET, SPREADSHEETS, cause, format_suffix, reading
-from graphirl.tables import Roles, roles_present
+from graphirl.io._files import PARQUET, cause, format_suffix, reading
+from graphirl.io._header import check_is_header, split_line
+from graphirl.io._text import Source, Text, opened, unsupported
+from graphirl.tables import Roles
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50  # lines
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_CHUNK = 2**22  # characters
 # DuckDB drops all that follows an unclosed quote. A row of our own proves that it reached the end.
 _LAST_ROW = "end of the table"
 _MOST_THREADS = 4  # each needs its share of the memory limit
@@ -42,91 +44,103 @@ _LOAD_CSV = """
 """
 
 
-class Header(NamedTuple):
-    """A line of a text file, split into column names."""
+class Loaded(NamedTuple):
+    """A database with a file's rows as `cells` (c0, c1, ...). Parquet has no separator."""
 
-    line: int
-    separator: str
-    names: list[str]
+    database: "DuckDBPyConnection"
+    header: list[str]
+    separator: str | None = None
+    is_trimmed: bool = False  # no cell has spaces around it
 
 
-def peek_header(path: Path, roles: Roles, encoding: str) -> list[str]:
-    """The column names, without reading the rows. If that fails, `loaded` says why."""
-    if format_suffix(path) not in PARQUET:
-        failures = suppress(UnicodeError, LookupError, csv.Error, DataError)
-        with failures, reading(path, "rt", encoding) as text:
-            return _find_header(_top(text), roles).names
-    with loaded(path, roles, encoding) as (_, header, _):
-        return header
+def peek_header(path: Path, roles: Roles, source: Source) -> list[str]:
+    """The column names, without loading the rows."""
+    if format_suffix(path) in PARQUET:
+        with loaded(path, roles, source) as file:
+            return file.header
+    with opened(path, roles, source) as text:
+        return text.header.names
 
 
 @contextmanager
 def loaded(
-    path: Path, roles: Roles, encoding: str
-) -> Iterator[tuple["DuckDBPyConnection", list[str], str | None]]:
-    """Yield a database with the rows as `cells` (c0, c1, ...), the header and any separator."""
-    if format_suffix(path) in (*SPREADSHEETS, ".zip"):
-        raise FileError(f"cannot read {path}: save the table as CSV, TSV or Parquet")
-    with tempfile.TemporaryDirectory() as folder, _scratch_database(folder, path) as database:
+    path: Path, roles: Roles, source: Source, decimal: str | None = None
+) -> Iterator[Loaded]:
+    if format_suffix(path) == ".zip":
+        raise unsupported(path)
+    with _scratch_folder(path) as folder, _scratch_database(folder, path) as database:
         if format_suffix(path) in PARQUET:
+            if source.names is not None or source.sheet is not None:
+                raise DataError("a Parquet file names its own columns, and has no sheets")
             with reading(path):
                 table = database.read_parquet(_pattern(path), hive_partitioning=False)
             table.create_view("file")
             renamed = ", ".join(f"c{position}" for position in range(len(table.columns)))
             database.execute(f"CREATE TEMP VIEW cells({renamed}) AS FROM file")
-            yield database, table.columns, None
+            yield Loaded(database, table.columns)
             return
         body = Path(folder, "body.csv")
-        header = _split_off_header(path, body, roles, encoding)
-        columns = {f"c{position}": "VARCHAR" for position in range(len(header.names))}
-        database.execute(_LOAD_CSV, [_pattern(body), columns, header.separator])
+        with opened(path, roles, source, decimal) as text:
+            separator, is_trimmed = _copy_rows(text, body, path)
+        if source.names is None:
+            check_is_header(text.top, text.header, roles)
+        columns = {f"c{position}": "VARCHAR" for position in range(len(text.header.names))}
+        database.execute(_LOAD_CSV, [_pattern(body), columns, separator])
         body.unlink()
         if database.execute(_DROP_LAST_ROW).fetchall() != [(_LAST_ROW,)]:
             raise DataError("a cell opens a quote that is never closed")
-        yield database, header.names, header.separator
+        yield Loaded(database, text.header.names, separator, is_trimmed)
 
 
-def _split_off_header(path: Path, body: Path, roles: Roles, encoding: str) -> Header:
-    """Find the header, and copy the rows below it to `body` in the UTF-8 that DuckDB reads."""
+def _copy_rows(text: Text, body: Path, shown: Path) -> tuple[str, bool]:
+    """Copy the rows below the header in the UTF-8 that DuckDB reads.
+
+    Return the copy's separator, and whether its cells are sure to need no trimming.
+    """
+    first, is_spaced = text.header.line + 1, text.header.separator == " "
+    separator, is_trimmed = "\t" if is_spaced else text.header.separator, True
+    # Blank lines in place of the header keep the line numbers in DuckDB's errors true.
+    top = "".join(["\n"] * first + text.top[first:])
+    rest = iter(lambda: text.rest.read(_CHUNK) + text.rest.readline(), "")
+    for chunk in chain([top], rest, [f"\n{_LAST_ROW}\n"]):
+        if is_spaced and chunk.strip() != _LAST_ROW:
+            chunk = _with_tabs(chunk)
+        is_trimmed = is_trimmed and _is_trimmed(chunk, separator)
+        try:
+            with body.open("a", encoding="utf-8", newline="") as copy:
+                copy.write(chunk)
+        except OSError as error:
+            raise _no_room(shown, error) from error
+    return separator, is_trimmed
+
+
+def _with_tabs(lines: str) -> str:
+    tabbed = StringIO()
+    rows = (split_line(line, " ") for line in lines.removesuffix("\n").split("\n"))
+    csv.writer(tabbed, delimiter="\t", lineterminator="\n").writerows(rows)
+    return tabbed.getvalue()
+
+
+def _is_trimmed(lines: str, separator: str) -> bool:
+    """A quick look that spares DuckDB a slow one at every cell. It errs towards False."""
+    if any(mark in lines for mark in f'"\ufeff{SPACES}' if mark not in f" \n{separator}"):
+        return False
+    edges = (f" {separator}", f"{separator} ", " \n", "\n ")
+    return " " not in lines or not (lines != lines.strip(" ") or any(e in lines for e in edges))
+
+
+def _no_room(shown: Path, error: Exception) -> FileError:
+    return FileError(
+        f"cannot write to the temporary folder {tempfile.tempdir or ''} while reading {shown}: "
+        f"{cause(error).rpartition(': ')[2]}. Make room there, or set TMPDIR to another folder"
+    )
+
+
+def _scratch_folder(shown: Path) -> "tempfile.TemporaryDirectory[str]":
     try:
-        with (
-            reading(path, "rt", encoding) as text,
-            body.open("w", encoding="utf-8", newline="") as copy,
-        ):
-            header = _find_header(top := _top(text), roles)
-            # Blank lines in place of the header keep the line numbers in DuckDB's errors true.
-            copy.writelines(["\n"] * (header.line + 1) + top[header.line + 1 :])
-            shutil.copyfileobj(text, copy)
-            copy.write(f"\n{_LAST_ROW}\n")
-    except (UnicodeError, LookupError, csv.Error) as error:
-        raise FileError(
-            f"cannot read {path}: it is not a table in {encoding} text; name its encoding with "
-            "encoding= (such as --encoding cp1252 or --encoding utf-16)"
-        ) from error
-    return header
-
-
-def _top(text: IO[str]) -> list[str]:
-    return [line.lstrip("\ufeff") for line in islice(text, _HEADER_WITHIN)]
-
-
-def _find_header(lines: list[str], roles: Roles) -> Header:
-    """Take the first line with columns for the most roles, or else with several cells."""
-    candidates = [
-        Header(number, separator, [name.strip() for name in names])
-        for number, line in enumerate(lines)
-        for separator in _SEPARATORS
-        for names in csv.reader([line], delimiter=separator, skipinitialspace=True)
-        if line.strip(_SEPARATORS + " \n")
-    ]
-    if not candidates:
-        raise DataError("the file is empty")
-
-    def merit(header: Header) -> tuple[int, bool, int, int]:
-        names = [name for name in header.names if name]
-        return len(roles_present(names, roles)), len(names) > 1, -header.line, len(names)
-
-    return max(candidates, key=merit)
+        return tempfile.TemporaryDirectory()
+    except OSError as error:
+        raise _no_room(shown, error) from error
 
 
 def _pattern(path: Path) -> str:
@@ -151,6 +165,10 @@ def _scratch_database(folder: str, shown: Path) -> Iterator["DuckDBPyConnection"
     except duckdb.Error as error:
         line = re.search(r"CSV Error on Line: (\d+)", str(error))
         if line is None:
+            if re.search(
+                "No space left|quota exceeded|File too large|max_temp_directory", str(error)
+            ):
+                raise _no_room(shown, error) from error
             raise FileError(f"cannot read {shown}: {cause(error)}") from error
         too_long = "Expected Number of Columns" in str(error)
         problem = "more cells than the header" if too_long else "a stray or unclosed quote"

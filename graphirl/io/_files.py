@@ -1,6 +1,8 @@
 """Open files so that failures are clear and nothing is left half-written."""
 
+import bz2
 import gzip
+import lzma
 import os
 import tempfile
 import zlib
@@ -14,21 +16,22 @@ from graphirl.errors import DataError, FileError
 PathLike = str | os.PathLike[str]
 
 PARQUET = (".parquet", ".pq")
-SPREADSHEETS = (".xlsx", ".xls", ".ods")
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def format_suffix(path: Path) -> str:
     """Give ".csv" for both "log.csv" and "LOG.CSV.gz"."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(path.stem if path.suffix.lower() in _OPENERS else path.name).suffix.lower()
 
 
 @contextmanager
 def reading(path: Path, mode: str = "rb", encoding: str | None = None) -> Iterator[IO[Any]]:
-    """Open a file, through gzip if its name ends in ".gz"."""
+    """Open a file, unpacking it if its name ends in ".gz", ".bz2" or ".xz"."""
     try:
         with _open(path, mode, encoding) as stream:
             yield stream
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise FileError(f"cannot read {path}: {cause(error)}") from error
 
 
@@ -57,14 +60,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def write_text(text: str, path: PathLike) -> None:
-    """Write UTF-8 atomically, through gzip if the name ends in ".gz"."""
+    """Write UTF-8 atomically, packed if the name ends in ".gz", ".bz2" or ".xz"."""
     with replacing(path) as draft, _open(draft, "wt", "utf-8") as stream:
         stream.write(text)
 
 
 def _open(path: Path, mode: str, encoding: str | None) -> IO[Any]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, mode, encoding=encoding)
+    return _OPENERS.get(path.suffix.lower(), open)(path, mode, encoding=encoding)
 
 
 def cause(error: Exception) -> str:

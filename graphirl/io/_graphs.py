@@ -1,5 +1,8 @@
 """Read a state graph from tables of edges and nodes, or from GraphML."""
 
+import ast
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,9 @@ import pandas as pd
 
 from graphirl.errors import DataError, FileError, counted, offenders
 from graphirl.io._files import PathLike, cause, format_suffix, naming, reading
+from graphirl.io._layers import is_map, read_layer
 from graphirl.io._tables import read_roles
+from graphirl.io._text import Source
 from graphirl.tables import Spelling, id_labels, refuse_cells
 
 _EDGE_NUMBERS = ("passive", "cost", "length")
@@ -18,6 +23,18 @@ _NUMBERS = (*_EDGE_NUMBERS, "x", "y", "lon", "lat", "gamma")
 _EDGE_EXTRAS = (*_EDGE_NUMBERS, "geometry")
 _NODE_EXTRAS = ("x", "y", "cost", "terminal")
 _KINDS = dict.fromkeys(_NUMBERS, "number")
+_OSMNX_TYPED = {
+    "osmid",
+    "oneway",
+    "reversed",
+    "street_count",
+    "elevation",
+    "bearing",
+    "grade",
+    "grade_abs",
+    "speed_kph",
+    "travel_time",
+}
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -32,8 +49,11 @@ def read_graph(
     crs: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    names: Sequence[str] | None = None,
+    sheet: str | None = None,
+    layer: str | None = None,
 ) -> nx.Graph:
-    """Read a graph from GraphML or from a table of edges; either may be gzipped.
+    """Read a graph from GraphML, a table of edges, or a map's lines.
 
     States are integers if every id is a plain integer, and text otherwise.
 
@@ -43,6 +63,7 @@ def read_graph(
         A name that ends in ``.graphml`` or ``.xml`` is GraphML. Its attributes ``x``, ``y``,
         ``lon``, ``lat``, ``length``, ``passive``, ``cost``, ``gamma`` and ``terminal`` come back
         typed even where the file holds them as strings, as those of OSMnx do.
+        The lines of a GeoPackage, a Shapefile or GeoJSON become streets.
         Anything else is a table of edges, whose other columns become their attributes.
     nodes : path, optional
         A table that lists every node once. Its other columns become node attributes, with
@@ -54,26 +75,50 @@ def read_graph(
         Let every edge go both ways.
     crs : str, optional
         The system of ``x`` and ``y`` if they are not degrees, such as "EPSG:32616".
-    decimal, encoding
-        As in `read_table`.
+    decimal, encoding, names, sheet
+        As in `read_table`. `names` and `sheet` are those of the edges.
+    layer : str, optional
+        The layer of a GeoPackage that has several of lines.
 
     Returns
     -------
     networkx.Graph
         A multigraph if an edge with attributes is listed more than once.
     """
-    read = partial(read_roles, kinds=_KINDS, spelling=Spelling(decimal), encoding=encoding)
+    read = partial(read_roles, kinds=_KINDS, spelling=Spelling(decimal))
     if format_suffix(Path(path)) in (".graphml", ".xml"):
         with naming(path):
             graph = _read_graphml(Path(path))
         graph = graph.to_undirected() if undirected else graph
+    elif is_map(Path(path)):
+        from graphirl.io._streets import street_graph  # shapely and pyproj are slow to load
+
+        with naming(path):
+            lines = read_layer(Path(path), layer, "LineString")
+            graph = street_graph(lines, source, target, undirected, crs)
+            for *ends, attributes in graph.edges(data=True):
+                _restore_types(attributes, {}, f"edge {tuple(ends)!r}")
     else:
         roles = {"source": source, "target": target} | dict.fromkeys(_EDGE_EXTRAS)
-        edges = read(path, roles, optional=_EDGE_EXTRAS, may_have_gaps=["geometry"])
+        edges = read(
+            path,
+            roles,
+            source=Source(encoding, names, sheet),
+            optional=_EDGE_EXTRAS,
+            may_have_gaps=["geometry"],
+        )
         graph = _from_edges(edges, undirected)
     if nodes is not None:
         roles = {"node": node} | dict.fromkeys(_NODE_EXTRAS)
-        table = read(nodes, roles, optional=_NODE_EXTRAS, may_have_gaps=["cost", "terminal"])
+        table = read(
+            nodes,
+            roles,
+            source=Source(encoding),
+            optional=_NODE_EXTRAS,
+            may_have_gaps=["cost", "terminal"],
+        )
+        if is_map(Path(nodes)) and graph.graph.get("crs"):  # its points have become degrees
+            table = table.drop(columns=["x", "y"])
         with naming(nodes):
             _add_nodes(graph, table)
     if crs is not None:
@@ -83,6 +128,8 @@ def read_graph(
 
 def _from_edges(edges: pd.DataFrame, undirected: bool) -> nx.Graph:
     attributes = _attributes(edges.drop(columns=["source", "target"]))
+    for own in attributes:
+        own |= {name: _as_in_osmnx(name, cell) for name, cell in own.items()}
     links = list(zip(edges["source"], edges["target"], attributes, strict=True))
     graph = nx.Graph() if undirected else nx.DiGraph()
     graph.add_edges_from(links)
@@ -130,9 +177,22 @@ def _read_graphml(path: Path) -> nx.Graph:
     return graph
 
 
+def _as_in_osmnx(name: str, value: Any) -> Any:
+    """Undo the `str` through which OSMnx saves its lists, truths and numbers."""
+    if not isinstance(value, str) or not (name in _OSMNX_TYPED or value[:1] + value[-1:] == "[]"):
+        return value
+    with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        parsed = ast.literal_eval(value)
+        items = parsed if isinstance(parsed, list) else [parsed]
+        # Text that merely has brackets, such as "[1,2]", is not what Python would have printed.
+        if str(parsed) == value and all(isinstance(item, str | int | float) for item in items):
+            return parsed
+    return value
+
+
 def _restore_types(attributes: dict[str, Any], defaults: dict[str, Any], owner: str) -> None:
     for name, value in (defaults | attributes).items():
-        attributes[name] = value
+        attributes[name] = _as_in_osmnx(name, value)
         if not isinstance(value, str) or name not in (*_NUMBERS, "terminal"):
             continue
         try:

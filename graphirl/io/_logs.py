@@ -1,6 +1,6 @@
 """Read a log from a table of moves or of visits."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import networkx as nx
 import pandas as pd
@@ -10,6 +10,7 @@ from graphirl.errors import DataError, offenders
 from graphirl.io._files import PathLike
 from graphirl.io._staging import count_moves, count_visits, distinct_ids
 from graphirl.io._table_file import open_table
+from graphirl.io._text import Source
 from graphirl.states import DEFAULT_GROUP
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import log_from_moves
@@ -27,9 +28,12 @@ def read_log(
     time: str = "time",
     state: str = "state",
     group: str | None = "group",
+    trips_restart: bool | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
     encoding: str = "utf-8",
+    names: Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> Transitions:
     """Read a table of moves or, if it lacks their columns, a table of visits.
 
@@ -47,14 +51,16 @@ def read_log(
         Column names, as in `Transitions.from_frame` and `Transitions.from_visits`. The columns
         "count" and "group" may be absent; None leaves them out. "trip" and "time" may go by
         the usual names that `read_points` knows, such as ``trip_id`` and ``timestamp``.
-    decimal, date_order, encoding
+    trips_restart : bool, optional
+        As in `Transitions.from_visits`.
+    decimal, date_order, encoding, names, sheet
         As in `read_table`.
     """
     moves = {"source": source, "target": target}
     visits = {"trip": None if trip == "trip" else trip, "time": None if time == "time" else time}
     visits["state"] = state
     spelling = tables.Spelling(decimal, date_order)
-    with open_table(path, {**moves, **visits}, spelling, encoding) as file:
+    with open_table(path, {**moves, **visits}, spelling, Source(encoding, names, sheet)) as file:
         present = tables.roles_present(file.header, {**moves, **visits})
         if has_moves := present >= set(moves):
             roles = {**moves, "group": group, "count": count}
@@ -69,25 +75,29 @@ def read_log(
             )
         roles = {role: name for role, name in roles.items() if name or role in visits}
         optional = [role for role in ("group", "count") if roles.get(role) == role]
-        names = tables.find_columns(file.header, roles, optional)
-        for role in (role for role in optional if role not in names):
-            tables.warn_of_unread([n for n in file.header if n not in names.values()], role)
-        file.stage(names.values())
-        table = (count_moves if has_moves else count_visits)(file, names)
+        found = tables.find_columns(file.header, roles, optional)
+        if "group" in optional and "group" not in found:
+            tables.warn_of_unread([n for n in file.header if n not in found.values()], "group")
+        if "count" in optional and "count" not in found and len(file.header) > len(found):
+            tables.warn_of_unread_counts(file.top(tables.ROWS_LOOKED_AT), found.values())
+        if has_moves and trips_restart is not None:
+            raise DataError("trips_restart (--trips-restart) is for visits, and these are moves")
+        file.stage(found.values())
+        table = count_moves(file, found) if has_moves else count_visits(file, found, trips_restart)
 
         def label(
             columns: list[str], roles: Iterable[str], known: Iterable[Hashable] | None
         ) -> None:
             # Every id has a say in the labels, even that of a visit which makes no move.
-            ids = (text for role in roles for text in distinct_ids(file, names[role]))
+            ids = (text for role in roles for text in distinct_ids(file, found[role]))
             lookup = pd.Series(tables.id_labels(ids, known), dtype=object)
             for name in columns:
                 table[name] = table[name].map(lookup)
 
         known_states = graph if like is None or graph is not None else like.states
         label(list(moves), moves if has_moves else ["state"], known_states)
-        if "group" in names:
+        if "group" in found:
             label(["group"], ["group"], None if like is None else like.groups)
         return log_from_moves(
-            table if "group" in names else table.assign(group=DEFAULT_GROUP), graph
+            table if "group" in found else table.assign(group=DEFAULT_GROUP), graph
         )

@@ -1,9 +1,12 @@
 """Read a table of GPS points."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from graphirl.io._files import PathLike
 from graphirl.io._tables import read_roles
+from graphirl.io._text import Source
 from graphirl.tables import Spelling, id_labels
 
 _KINDS = {"time": "time", "lon": "number", "lat": "number"}
@@ -19,18 +22,24 @@ def read_points(
     decimal: str | None = None,
     date_order: str | None = None,
     encoding: str = "utf-8",
+    names: Sequence[str] | None = None,
+    sheet: str | None = None,
+    layer: str | None = None,
 ) -> pd.DataFrame:
     """Read GPS points for `gps.landmark_graph` and `gps.match`.
 
     Parameters
     ----------
     path : path
-        A table, as for `read_table`.
+        A table, as for `read_table`; GPX tracks; or points in a GeoPackage, a Shapefile or GeoJSON,
+        which come back in degrees.
     trip, time, lon, lat : str, optional
         Column names. By default these or other usual ones, such as ``trip_id``, ``timestamp``,
         ``longitude``, ``lng`` and ``x``.
-    decimal, date_order, encoding
+    decimal, date_order, encoding, names, sheet
         As in `read_table`.
+    layer : str, optional
+        The layer of a GeoPackage that has several of points.
 
     Returns
     -------
@@ -43,5 +52,7 @@ def read_points(
         {"trip": trip, "time": time, "lon": lon, "lat": lat},
         Spelling(decimal, date_order),
     )
-    points = read_roles(path, roles, _KINDS, spelling, encoding, may_have_gaps=_KINDS)
+    points = read_roles(
+        path, roles, _KINDS, spelling, Source(encoding, names, sheet or layer), may_have_gaps=_KINDS
+    )
     return points.assign(trip=points["trip"].map(id_labels(points["trip"].unique())))

@@ -4,8 +4,10 @@ DuckDB sorts, adds up and spills to disk. Counts are checked and visits paired b
 that serve a DataFrame, a slice at a time.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
 from math import ceil
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ import pandas as pd
 from graphirl import tables
 from graphirl.errors import DataError
 from graphirl.io._table_file import TableFile
-from graphirl.transitions.internal import pair_visits
+from graphirl.transitions.internal import TripSurvey, Visits, pair_visits, surveyed
 
 _VISITS_AT_ONCE = 4_000_000  # sorted by DuckDB
 _CELLS_AT_ONCE = 1_000_000  # held by pandas
@@ -46,32 +48,96 @@ def count_moves(file: TableFile, names: Found) -> pd.DataFrame:
     return _added(file)
 
 
-def count_visits(file: TableFile, names: Found) -> pd.DataFrame:
+def count_visits(file: TableFile, names: Found, trips_restart: bool | None) -> pd.DataFrame:
     """Tabulate as `count_moves` does."""
-    trip, time = file.sql(names["trip"]), _values(file, names["time"], "time")
-    if file.type_of(names["trip"]) == "VARCHAR":
+    time = _values(file, names["time"], "time")
+    # Numbers are much quicker than text to sort and to fetch, so each id is given one.
+    roles = [role for role in ("trip", "state", "group") if role in names]
+    for role in roles:
+        ids = f"SELECT DISTINCT {file.sql(names[role])} AS id FROM staged"
+        file.database.execute(f"CREATE TABLE {role}_ids AS {ids} ORDER BY id")
+    _check_trip_ids(file, names["trip"])
+    numbers = ", ".join(f'{role}_ids.rowid::INTEGER AS "{role}"' for role in roles)
+    joins = " ".join(
+        f"JOIN {role}_ids ON {role}_ids.id = {file.sql(names[role])}" for role in roles
+    )
+    file.database.execute(f"""
+        CREATE VIEW numbered AS
+        SELECT {numbers}, {time} AS time, staged.rowid AS place FROM staged {joins}
+    """)
+    count = partial(_count_numbered, file)
+    moves = surveyed(count, trips_restart, names["time"], names.get("group"))
+    for name, role in (("group", "group"), ("source", "state"), ("target", "state")):
+        if name in moves:
+            ids = file.database.execute(f"SELECT id::VARCHAR AS id FROM {role}_ids").df()
+            moves[name] = ids["id"].array[moves[name].to_numpy()]
+    return moves.sort_values("place").drop(columns="place").reset_index(drop=True)
+
+
+def _check_trip_ids(file: TableFile, name: str) -> None:
+    is_text = file.type_of(name) == "VARCHAR"
+    if (
+        is_text
+        and file.row(f"SELECT count(*) FROM trip_ids WHERE lower(id) IN {tables.NO_VALUE}")[0]
+    ):
         # Such rows would join into one trip, with moves that nobody made.
-        rows = file.bad_rows(f"lower({trip})", f"IN {tables.NO_VALUE}")
-        rows.refuse(names["trip"], "names no trip")
-    group = "group" if "group" in names else None
-    keys = ["group", "source", "target"] if group else ["source", "target"]
-    columns = ", ".join(f'"{key}" VARCHAR' for key in keys)
-    file.database.execute(f"CREATE TABLE moves ({columns}, count DOUBLE, place BIGINT)")
+        rows = file.bad_rows(f"lower({file.sql(name)})", f"IN {tables.NO_VALUE}")
+        rows.refuse(name, "names no trip")
+    size = "try_cast(replace(id::VARCHAR, ',', '.') AS DOUBLE)"
+    long = f"FROM trip_ids WHERE {size} >= {tables.SHORTEST_ROUNDED} LIMIT {tables.ROWS_LOOKED_AT}"
+    tables.check_trip_ids(pd.Index(file.database.execute(long).df()["id"]), name)
+
+
+def _count_numbered(file: TableFile, ids_restart: bool) -> tuple[pd.DataFrame, TripSurvey]:
+    """Add up the moves between numbered states, with the place at which each first starts."""
+    moves, survey = pd.DataFrame(), TripSurvey()
+    for part, is_whole in _sorted_visits(file, ids_restart):
+        groups = part.get("group")
+
+        def label(visit: int, trips: np.ndarray = part["trip"]) -> Hashable:
+            return file.row("SELECT id FROM trip_ids WHERE rowid = ?", int(trips[visit]))[0]
+
+        visits = Visits(part["trip"], part["time"], part["state"], groups)
+        steps, own = pair_visits(visits, ids_restart, label)
+        if not is_whole:
+            del (
+                own.counts["frozen"],
+                own.counts["frozen for long"],
+            )  # the rest of the trip may have other times
+        keys = {} if groups is None else {"group": groups[steps]}
+        keys |= {"source": visits.states[steps], "target": visits.states[steps + 1]}
+        found = pd.DataFrame(keys | {"count": 1.0, "place": part["place"][steps]})
+        moves = pd.concat([moves, found]) if len(moves) else found
+        moves = moves.groupby(list(keys), sort=False, as_index=False)
+        moves, survey = moves.agg({"count": "sum", "place": "min"}), survey + own
+    return moves, survey
+
+
+def _sorted_visits(file: TableFile, ids_restart: bool) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Yield slices of the visits in order, and whether they hold whole trips, as most do."""
     n_batches = ceil(file.n_rows / _VISITS_AT_ONCE)
+    order = 'trip, "group", time, place' if ids_restart else "trip, time, place"
     for batch in range(n_batches):
         (n_visits,) = file.row(f"""
             CREATE OR REPLACE TABLE visits AS
-            SELECT {_renamed(file, names, "group", "trip", "state")}, rowid AS place
-            FROM staged WHERE hash({trip}) % {n_batches} = {batch} ORDER BY trip, {time}, place
+            FROM numbered WHERE trip % {n_batches} = {batch} ORDER BY {order}
         """)
-        # Slices share a visit, so that the move from one to the next is made.
-        for visits in _slices(file, "* FROM visits", n_visits, overlap=1):
-            trips, order = pd.factorize(visits["trip"])[0], np.arange(len(visits))
-            moves, starts = pair_visits(visits, trips, order, "state", group)
-            moves = moves.assign(place=visits["place"].to_numpy()[starts])
-            sums = moves.groupby(keys, sort=False).agg({"count": "sum", "place": "min"})
-            file.database.from_df(sums.reset_index()).insert_into("moves")
-    return _added(file)
+        start, starts_trip = 0, True
+        while start < n_visits:
+            stop = start + _CELLS_AT_ONCE + 1
+            rows = f"FROM visits WHERE rowid >= {start} AND rowid < {stop}"
+            part = file.database.execute(rows).fetchnumpy()
+            whole = (
+                len(part["trip"])
+                if stop >= n_visits
+                else part["trip"].searchsorted(part["trip"][-1])
+            )
+            yield (
+                {name: cells[: whole or None] for name, cells in part.items()},
+                starts_trip and whole > 0,
+            )
+            # Slices of one long trip share a visit, so that the move between them is made.
+            start, starts_trip = start + (whole or _CELLS_AT_ONCE), whole > 0
 
 
 def distinct_ids(file: TableFile, name: str) -> list[str]:
@@ -83,10 +149,10 @@ def _renamed(file: TableFile, names: Found, *roles: str) -> str:
     return ", ".join(f'{file.sql(names[role])} AS "{role}"' for role in roles if role in names)
 
 
-def _slices(file: TableFile, query: str, n_rows: int, overlap: int = 0) -> Iterator[pd.DataFrame]:
+def _slices(file: TableFile, query: str, n_rows: int) -> Iterator[pd.DataFrame]:
     """Fetch a table a slice at a time, with its rows numbered from 1."""
     for start in range(0, n_rows, _CELLS_AT_ONCE):
-        rows = f"rowid >= {start} AND rowid < {start + _CELLS_AT_ONCE + overlap}"
+        rows = f"rowid >= {start} AND rowid < {start + _CELLS_AT_ONCE}"
         part = file.database.execute(f"SELECT {query} WHERE {rows}").df()
         yield part.set_axis(part.index + start + 1)
 
@@ -119,7 +185,7 @@ def _values(file: TableFile, name: str, kind: str) -> str:
     """).df()
     cells = found.set_index("place")["cell"].astype(str).rename(name)
     values = file.convert(cells, kind, "distinct cell" if is_long else "row")
-    numbers = pd.factorize(values, sort=True)[0] if kind == "time" else values.to_numpy()
+    numbers = tables.sortable_times(values)
     lookup = pd.DataFrame({"cell": cells.to_numpy(), "value": numbers}).drop_duplicates()
     file.database.register("lookup", lookup)
     return f"(SELECT value FROM lookup WHERE cell = staged.{column}::VARCHAR)"

@@ -1,4 +1,4 @@
-"""Hold the rows of a CSV or Parquet file in DuckDB, tidy them there, and fetch their columns.
+"""Hold the rows of a table in DuckDB, tidy them there, and fetch their columns.
 
 Columns go into the SQL by position, and the file's own text only as a bound parameter.
 """
@@ -8,20 +8,17 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from graphirl import tables
 from graphirl.errors import DataError
-from graphirl.io._database import loaded
+from graphirl.io._database import SPACES, Loaded, loaded
 from graphirl.io._files import PathLike, naming
+from graphirl.io._text import Source
 from graphirl.tables import BadRows, Roles, Spelling
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _NUMBERS = "U?(TINY|SMALL|BIG)INT|U?INTEGER|DOUBLE"
 _TIMES = "DATE|TIMESTAMP[A-Z_ ]*"
 # pandas lacks these types or would add digits to them, so they pass through their exact text.
@@ -36,23 +33,24 @@ _TYPES = {
 
 @contextmanager
 def open_table(
-    path: PathLike, roles: Roles, spelling: Spelling, encoding: str
+    path: PathLike, roles: Roles, spelling: Spelling, source: Source
 ) -> Iterator["TableFile"]:
     """Open a table whose header should have some of the `roles`. Errors name the file."""
-    with naming(path), loaded(Path(path), roles, encoding) as (database, header, separator):
-        yield TableFile(database, header, replace(spelling, separator=separator))
+    with naming(path), loaded(Path(path), roles, source, spelling.decimal) as file:
+        yield TableFile(file, spelling)
 
 
 def _trimmed(text: str) -> str:
-    return f"nullif(ltrim(trim({text}, '{_SPACES}'), '\ufeff'), '')"
+    return f"nullif(ltrim(trim({text}, '{SPACES}'), '\ufeff'), '')"
 
 
 class TableFile:
     """A file's rows. After `stage`, those with any text are the SQL table `staged`, in order."""
 
-    def __init__(self, database: "DuckDBPyConnection", header: list[str], spelling: Spelling):
-        self.database, self.header, self._spelling = database, header, spelling
-        self._types = [str(kind) for kind in database.sql("FROM cells").types]
+    def __init__(self, file: Loaded, spelling: Spelling):
+        self.database, self.header, self._is_trimmed = file.database, file.header, file.is_trimmed
+        self._spelling = replace(spelling, separator=file.separator)
+        self._types = [str(kind) for kind in file.database.sql("FROM cells").types]
         self.n_rows = 0
 
     def stage(self, names: Collection[str], may_have_gaps: Collection[str] = ()) -> None:
@@ -88,6 +86,11 @@ class TableFile:
         for position, n_filled in zip(used, filled, strict=False):
             if n_filled < self.n_rows and self.header[position] not in may_have_gaps:
                 self.bad_rows(f"c{position}", "IS NULL").refuse(self.header[position], "is empty")
+
+    def top(self, n_rows: int) -> pd.DataFrame:
+        """The first rows as text, whether staged or not, without the empty ones."""
+        rows = self.database.execute(f"SELECT COLUMNS(*)::VARCHAR FROM cells LIMIT {n_rows}").df()
+        return rows.set_axis(self.header, axis="columns").dropna(how="all")
 
     def fetch(self, kinds: Mapping[str, str]) -> dict[str, pd.Series]:
         """Take columns into memory, by row number and without their gaps, for `convert`."""
@@ -149,6 +152,8 @@ class TableFile:
 
     def _stripped(self, position: int) -> str:
         cell, kind = f"cells.c{position}", self._types[position]
+        if self._is_trimmed:
+            return cell
         if kind in ("FLOAT", "DOUBLE"):
             return f"nullif({cell}, 'NaN')"
         if re.fullmatch(f"{_TYPES['auto']}|{_PRINTED_NUMBERS}", kind):

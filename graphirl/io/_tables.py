@@ -1,7 +1,7 @@
 """Read and write tables."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from graphirl import tables
 from graphirl.errors import DataError, FileError, offenders, plain
 from graphirl.io._files import PARQUET, SPREADSHEETS, PathLike, format_suffix, replacing
 from graphirl.io._table_file import open_table
+from graphirl.io._text import Source
 from graphirl.tables import Roles, Spelling
 
 _KINDS = ("text", "number", "time", "auto")
@@ -27,8 +28,10 @@ def read_table(
     decimal: str | None = None,
     date_order: str | None = None,
     encoding: str = "utf-8",
+    names: Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV or Parquet table; text files may be gzipped.
+    """Read a table from text such as CSV, which may be packed, or from Parquet or a workbook.
 
     A title above the header and rows with no text are passed over. Every other row is either
     returned or named in an error.
@@ -55,6 +58,10 @@ def read_table(
         Needed only where a whole column leaves it open, as ``01/02/2024`` does.
     encoding : str
         The encoding of a text file.
+    names : list of str, optional
+        The columns of a file that has no header.
+    sheet : str, optional
+        The sheet of a workbook, if several have the columns.
 
     Returns
     -------
@@ -77,7 +84,9 @@ def read_table(
     for kind in (*columns.values(), others or "auto"):
         tables.check_choice("a column's kind", kind, _KINDS)
     roles = {name: name for name in columns}
-    with open_table(path, roles, Spelling(decimal, date_order), encoding) as file:
+    with open_table(
+        path, roles, Spelling(decimal, date_order), Source(encoding, names, sheet)
+    ) as file:
         asked = {
             own: name for name, own in tables.find_columns(file.header, roles, optional).items()
         }
@@ -103,7 +112,7 @@ def read_roles(
     roles: Roles,
     kinds: Mapping[str, str],
     spelling: Spelling,
-    encoding: str,
+    source: Source,
     *,
     optional: Collection[str] = (),
     may_have_gaps: Collection[str] = (),
@@ -112,7 +121,7 @@ def read_roles(
 
     A role is text unless `kinds` says otherwise. All other columns are kept, and may have gaps.
     """
-    with open_table(path, roles, spelling, encoding) as file:
+    with open_table(path, roles, spelling, source) as file:
         found = tables.find_columns(file.header, roles, optional)
         role_of = {name: role for role, name in found.items()}
         if twice := [name for role, name in found.items() if role_of[name] != role]:

@@ -188,6 +188,8 @@ def encode(value: Any, arrays: list[np.ndarray], codecs: Mapping[str, Codec]) ->
                 return {tag: walk(codec.pack(value))}
         if type(value).__module__.startswith("shapely."):
             return {"geometry": value.wkb_hex}
+        if type(value).__module__.startswith("pyproj.crs"):
+            return value.srs  # text, which compares equal and which pyproj reads back
         raise FileError(
             f"cannot save {value!r:.60}: labels and attributes of type {type(value).__name__} "
             "have no stored form; use text, numbers, dates or tuples of them"

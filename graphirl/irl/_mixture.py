@@ -17,23 +17,28 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from graphirl.errors import ConvergenceWarning, ModelError, check_whole, counted
+from graphirl.errors import ConvergenceWarning, ModelError, check_memory, check_whole, counted
 from graphirl.irl._features import Features
 from graphirl.irl._fit import fit
 from graphirl.irl._laplace.curvature import Curvature
 from graphirl.irl._laplace.mode import descend
 from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths
+from graphirl.irl._methods import ESTIMATORS
 from graphirl.irl._result import Fit
 from graphirl.labels import label_index, table_index
-from graphirl.lmdp.internal import Choices, Paths, count_moves, read_gamma, read_paths
+from graphirl.lmdp.internal import MEMORY_LIMIT, Choices, Paths, count_moves, read_gamma, read_paths
+from graphirl.memory import limit_here
 from graphirl.notebook import html_view
 from graphirl.progress import progress_bar
+from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import log_from_numbers, space_of
 
 _FIRM = Strengths(cost=30.0, passive=1.0, edge=300.0)
 _SETTLED = 1e-3  # the mean change in a path's memberships
 _SCOUTING_STEPS = 40
+_FITS_HELD = 2
+_BYTES_PER_MEMBERSHIP = 80
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,6 +100,7 @@ def find_groups(
     restarts: int = 5,
     max_iter: int = 200,
     seed: int = 0,
+    memory_limit: float = MEMORY_LIMIT,
     progress: bool = True,
 ) -> Mixture:
     """Find a given number of groups among paths that have no labels.
@@ -111,7 +117,7 @@ def find_groups(
         The number of random starts. EM finds a local optimum, and the best is kept.
     max_iter
         The most EM iterations after that, past which it warns.
-    gamma, seed, progress
+    gamma, seed, memory_limit, progress
         As for `fit`.
     """
     trips, walks = read_paths(paths)
@@ -120,6 +126,7 @@ def find_groups(
     check_whole("max_iter", max_iter)
     space = space_of(Transitions.from_paths(walks, graph))
     moves, _ = count_moves(space, trips, walks, False)
+    _check_size(space, moves, n_groups, limit_here(MEMORY_LIMIT, memory_limit))
     rng = np.random.default_rng(check_whole("seed", seed, least=0))
     # Memberships change, so every group gets the choices of all paths.
     everywhere = sparse.csr_array(np.ones((n_groups, 1)) * moves.sum(axis=0))
@@ -131,15 +138,15 @@ def find_groups(
         counts = sparse.coo_array(memberships.T @ moves)
         groups = label_index(range(n_groups), "group")
         log = log_from_numbers(space, groups, counts.row, counts.col, counts.data)
-        return fit(log, gamma, seed=seed, progress=progress)
+        return fit(log, gamma, seed=seed, memory_limit=memory_limit, progress=progress)
 
-    runs = []
+    best = _Run(np.inf, origin, np.empty(0))
     with progress_bar("finding groups", progress) as bar:
-        for _ in range(check_whole("restarts", restarts)):
+        for restart in range(check_whole("restarts", restarts)):
             start = _Run(np.inf, origin, rng.dirichlet(np.ones(n_groups), len(walks)))
-            runs.append(_run_em(model, moves, start, _FIRM, _SCOUTING_STEPS))
+            run = _run_em(model, moves, start, _FIRM, _SCOUTING_STEPS)
+            best = min(best, run, key=lambda run: run.objective) if restart else run
             bar.update()
-    best = min(runs, key=lambda run: run.objective)
     strengths = Strengths(**fit_to(best.memberships).hyperparameters)
     best = _run_em(model, moves, best, strengths, max_iter)
     if not best.converged:
@@ -152,6 +159,18 @@ def find_groups(
     final = fit_to(memberships)
     table = pd.DataFrame(memberships, table_index(trips), final.groups)
     return Mixture(final, best.converged, table)
+
+
+def _check_size(space: StateSpace, moves: sparse.csr_array, n_groups: int, limit: float) -> None:
+    """EM holds a fit in which every group has all the paths' choices, beside its own arrays."""
+    n_options = space.degrees[np.unique(space.sources[moves.indices])].sum()
+    one_fit = np.dot((space.n_states, space.n_edges, n_options), ESTIMATORS["laplace"].memory)
+    check_memory(
+        f"finding {counted(n_groups, 'group')} on {counted(space.n_states, 'state')}",
+        n_groups * (_FITS_HELD * one_fit + _BYTES_PER_MEMBERSHIP * moves.shape[0]),
+        limit,
+        "Raise memory_limit, or ask for fewer groups",
+    )
 
 
 def _run_em(

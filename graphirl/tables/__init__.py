@@ -13,7 +13,6 @@ from graphirl.tables._columns import (
     optional_name,
     roles_present,
     usual_names,
-    warn_of_unread,
 )
 from graphirl.tables._faults import BadRows, Faults, gaps, refuse, refuse_cells, refuse_rows
 from graphirl.tables._frames import as_pandas
@@ -34,16 +33,21 @@ from graphirl.tables._numbers import (
     read_counts,
     read_numbers,
 )
+from graphirl.tables._rounding import SHORTEST_ROUNDED, are_rounded, check_trip_ids, rounded_times
 from graphirl.tables._times import (
     TimeSurvey,
     ranks_in_time,
     read_times,
+    sortable_times,
     survey_times,
     uncategorised,
 )
+from graphirl.tables._unread import ROWS_LOOKED_AT, warn_of_unread, warn_of_unread_counts
 
 __all__ = [
     "NO_VALUE",
+    "ROWS_LOOKED_AT",
+    "SHORTEST_ROUNDED",
     "BadRows",
     "Faults",
     "Roles",
@@ -51,8 +55,10 @@ __all__ = [
     "TimeSurvey",
     "Zone",
     "are_quantities",
+    "are_rounded",
     "as_pandas",
     "check_choice",
+    "check_trip_ids",
     "column",
     "distinct",
     "find_columns",
@@ -73,11 +79,14 @@ __all__ = [
     "refuse_cells",
     "refuse_rows",
     "roles_present",
+    "rounded_times",
+    "sortable_times",
     "survey_times",
     "to_seconds",
     "uncategorised",
     "usual_names",
     "warn_of_unread",
+    "warn_of_unread_counts",
     "with_values",
     "without_marks",
 ]

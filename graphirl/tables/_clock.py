@@ -1,5 +1,6 @@
 """Place a column of times on the clock: as seconds, or as the local time of day."""
 
+import re
 from collections.abc import Callable
 from datetime import tzinfo
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 
 from graphirl.errors import DataError
 from graphirl.tables._faults import refuse, refuse_rows
+from graphirl.tables._frames import plain_column
 from graphirl.tables._times import read_times
 
 Zone = str | tzinfo | None
@@ -18,6 +20,10 @@ _LATEST_SECONDS = 1e11  # the year 5138; larger numbers count milli-, micro- or 
 _RUN_TOGETHER = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M"}  # by the number of digits
 _SPREADSHEET_DAYS = 32874, 73050  # 1990 to 2099
 _SHORTEST_STEP = 0.01  # no device reports this often, if the unit is a second
+# UTC under its other names. Africa/Accra keeps the same time, but does say where the clock is.
+_UTC = re.compile(
+    r"(?i)(^|/|tz)(UTC|UCT|GMT|Zulu|Universal|Greenwich)([-+]?0+(:00)?)?\W*$|Offset\(0\)"
+)
 _LAST_TIMESTAMP = 9e9  # seconds; the year 2255
 
 
@@ -49,7 +55,7 @@ def local_times(column: pd.Series, tz: Zone) -> pd.Series:
         times = pd.to_datetime(seconds, unit="s", utc=True)
     if times.dt.tz is None:
         return times
-    if zone is None and str(times.dt.tz) == "UTC":
+    if zone is None and _UTC.search(str(times.dt.tz)):
         raise DataError(
             f"column {column.name!r} does not say what the local clock showed; pass a time zone, "
             "such as tz='America/Chicago' or tz='UTC'"
@@ -59,7 +65,7 @@ def local_times(column: pd.Series, tz: Zone) -> pd.Series:
 
 def _parsed(column: pd.Series) -> pd.Series:
     """Floats or timestamps, with gaps where cells are empty."""
-    if column.dtype.kind == "M":
+    if (column := plain_column(column)).dtype.kind == "M":
         return column
     if column.dtype.kind == "m":
         return column.dt.total_seconds()

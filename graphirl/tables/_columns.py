@@ -1,14 +1,14 @@
 """Find a table's columns by their role, under the names that people usually give to them."""
 
 import re
-import warnings
 from collections.abc import Collection, Hashable, Iterable, Mapping
 
 import pandas as pd
 
-from graphirl.errors import DataError, GraphIRLWarning, offenders
+from graphirl.errors import DataError, offenders
 from graphirl.labels import appearance
 from graphirl.tables._faults import gaps, refuse
+from graphirl.tables._frames import plain_column
 
 Roles = Mapping[str, str | None]  # from what a column is for to its name, or None for a usual one
 
@@ -29,11 +29,6 @@ _USUAL = {
     "source": ("source", "from u from_node from_node_id"),
     "target": ("target", "to v to_node to_node_id"),
     "geometry": ("geometry", "wkt"),
-}
-# Names that hint at a role, but too weakly for the column to be read without being asked for.
-_HINTS = {
-    "count": r"(n|num|no)?(counts?|trips|moves)|(trip|move)counts?|n|freq|frequency|flow|volume",
-    "group": r"groups|group(id|name)",
 }
 
 
@@ -86,7 +81,10 @@ def usual_names(frame: object, **names: str) -> list[str]:
 def column(frame: pd.DataFrame, name: str, *, may_have_gaps: bool = False) -> pd.Series:
     """Return a column that has to be there once."""
     if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"expected a pandas or Dask DataFrame, not {type(frame).__name__}")
+        kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
+        raise DataError(
+            f"expected a pandas or Dask DataFrame, not {kind.removeprefix('builtins.')}"
+        )
     if (found := list(frame.columns).count(name)) != 1:
         raise DataError(
             f"the table has {'more than one' if found else 'no'} column {name!r}; "
@@ -94,7 +92,7 @@ def column(frame: pd.DataFrame, name: str, *, may_have_gaps: bool = False) -> pd
         )
     if not may_have_gaps:
         refuse([gaps(frame[name])])
-    return frame[name]
+    return plain_column(frame[name])
 
 
 def optional_name(frame: object, role: str, name: str | None) -> str | None:
@@ -108,20 +106,7 @@ def optional_name(frame: object, role: str, name: str | None) -> str | None:
                 f"the table has no column {role!r}, but one called {other!r}; "
                 f"pass {role}={other!r} to use it or {role}=None to leave it out"
             )
-    warn_of_unread(header, role)
     return None
-
-
-def warn_of_unread(header: Iterable[Hashable], role: str) -> None:
-    """For a table with no column `role`, name those that probably hold it."""
-    hint = re.compile(_HINTS[role])
-    if found := [name for name in header if hint.fullmatch(re.sub(r"\W", "", name_key(name)))]:
-        warnings.warn(
-            f"the column {offenders(found)} is not read as the {role}; name it with {role}= "
-            f"(--{role}), or pass {role}=None (--{role} '') if that is right",
-            GraphIRLWarning,
-            stacklevel=2,
-        )
 
 
 def _tiers(role: str, given: str | None) -> list[set[str]]:

@@ -27,9 +27,14 @@ def as_pandas(frame: Any) -> Any:
     backed = [n for n, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.ArrowDtype)]
     frame = frame.copy(deep=False) if backed else frame
     for position in backed:
-        cells = _from_arrow(frame.iloc[:, position].array.__arrow_array__())
-        frame.isetitem(position, cells.set_axis(frame.index))
+        frame.isetitem(position, plain_column(frame.iloc[:, position]))
     return frame
+
+
+def plain_column(cells: pd.Series) -> pd.Series:
+    if not isinstance(cells.dtype, pd.ArrowDtype):
+        return cells
+    return _from_arrow(cells.array.__arrow_array__()).set_axis(cells.index).rename(cells.name)
 
 
 def _from_arrow(cells: Any) -> pd.Series:

@@ -19,6 +19,8 @@ from graphirl.tables._faults import BadRows, Faults
 # Counts of the cells that tell how a column is spelled. Those of a table's parts add up.
 Clues = Counter[str]
 
+_PLAIN = r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+
 
 @dataclass(frozen=True)
 class Spelling:
@@ -38,7 +40,7 @@ class Spelling:
         return {".": ",", ",": ".", None: ".," if self.separator == ";" else ","}[self.decimal]
 
 
-def check_choice(name: str, choice: object, choices: tuple[str | None, ...]) -> None:
+def check_choice(name: str, choice: object, choices: tuple[object, ...]) -> None:
     if choice not in choices:
         raise ModelError(f"{name} must be one of {offenders(choices)}, not {choice!r}")
 
@@ -50,6 +52,8 @@ def number_cells(text: pd.Series) -> pd.Series:
 
 def are_quantities(text: pd.Series) -> bool:
     """Tell numbers from words, and from codes such as 007."""
+    if text.str.fullmatch(_PLAIN).all():
+        return True
     return bool(number_cells(text).all() and not text.str.match(r"0\d").any())
 
 
@@ -63,6 +67,9 @@ def read_numbers(
     text: pd.Series, spelling: Spelling, clues: Clues | None = None
 ) -> tuple[pd.Series, Faults]:
     """Read integers if all are written so, or else floats. `clues` are the whole column's."""
+    is_open = "." in spelling.doubtful_marks or (clues and clues["marked"])
+    if not is_open and text.str.fullmatch(_PLAIN).all():  # the usual case, and much quicker
+        return text.astype("float64" if text.str.contains("[.eE]").any() else "int64"), {}
     faults: Faults = {}
     mark, is_marked = spelling.decimal or ".", text.str.contains(f"[{spelling.doubtful_marks}]")
     if clues is None and not spelling.decimal and is_marked.any():

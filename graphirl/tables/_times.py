@@ -13,6 +13,7 @@ import pandas as pd
 
 from graphirl.errors import DataError
 from graphirl.tables._faults import BadRows, Faults, refuse
+from graphirl.tables._frames import plain_column
 from graphirl.tables._numbers import Clues, Spelling, number_cells, number_clues, read_numbers
 
 _DATE_IN_FIGURES = r"^(?:[^\W\d]+,? +)?(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?!\d),?(.*)$"
@@ -60,10 +61,17 @@ def read_times(
     return read(cells.astype(str).str.strip(), spelling, clues)
 
 
-def ranks_in_time(cells: pd.Series) -> np.ndarray:
-    times, faults = read_times(cells)
+def sortable_times(cells: pd.Series) -> np.ndarray:
+    """Give numbers as they are, and other times as anything that NumPy sorts quickly."""
+    times, faults = read_times(plain_column(cells))
     refuse([faults])
+    if times.dtype.kind in "iuf":
+        return times.to_numpy(getattr(times.dtype, "numpy_dtype", None))
     return pd.factorize(times, sort=True)[0]
+
+
+def ranks_in_time(cells: pd.Series) -> np.ndarray:
+    return pd.factorize(sortable_times(cells), sort=True)[0]
 
 
 def uncategorised(cells: pd.Series, *, keep_order: bool = False) -> pd.Series:

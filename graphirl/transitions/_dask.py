@@ -15,16 +15,22 @@ import pandas as pd
 from graphirl import tables
 from graphirl.tables import Faults, TimeSurvey
 from graphirl.transitions import _moves
+from graphirl.transitions._trips import TripSurvey
 
 _FAN_IN = 8  # partial counts that one task adds up
 _ROW_BITS = 40  # a row's place in the table is its partition's number, then its own
 
 Counted = tuple[pd.DataFrame, pd.DataFrame]  # the moves, and their kept columns
+Partial = tuple[pd.DataFrame, TripSurvey]  # the moves of some partitions
 
 
 def is_dask(frame: object) -> bool:
     module = sys.modules.get("dask.dataframe")
     return module is not None and isinstance(frame, module.DataFrame)
+
+
+def top(frame: Any, n_rows: int) -> pd.DataFrame:
+    return tables.as_pandas(frame.partitions[0].map_partitions(pd.DataFrame.head, n_rows).compute())
 
 
 def count_moves(
@@ -44,23 +50,32 @@ def count_moves(
     )
     tables.refuse(faults)
 
-    def moves(part: pd.DataFrame) -> pd.DataFrame:
-        found = _moves.moves_from_frame(part, source, target, group, count)
-        return found.assign(**{_alias(n): part[name].array for n, name in enumerate(kept)})
+    def moves(part: pd.DataFrame) -> Partial:
+        found = _moves.moves_from_frame(
+            part := tables.as_pandas(part), source, target, group, count
+        )
+        aliased = {_alias(n): part[name].array for n, name in enumerate(kept)}
+        return found.assign(**aliased), TripSurvey()
 
-    total, kept_columns = _total(frame, moves, kept)
+    (total, kept_columns), _ = _total(frame, moves, kept)
     if count is not None and (last := [tail for tail in tails if len(tail)]):
         _moves.warn_of_total(last[-1], count, total["count"].sum())
     return total, kept_columns
 
 
 def count_visits(
-    frame: Any, trip: str, time: str, state: str, group: str | None, keep: str | Sequence[str]
-) -> Counted:
+    frame: Any,
+    trip: str,
+    time: str,
+    state: str,
+    group: str | None,
+    keep: str | Sequence[str],
+    ids_restart: bool,
+) -> tuple[Counted, TripSurvey]:
     from dask.dataframe.utils import make_meta
 
     header = pd.DataFrame(columns=frame.columns)
-    _moves.moves_from_visits(header, trip, time, state, group)
+    _moves.moves_from_visits(header, trip, time, state, group, ids_restart)
     kept = list(_moves.kept_columns(header, keep))
     frame = _only(frame, [trip, time, state, group, *kept])
     surveys = _each(frame[[time]], lambda part: tables.survey_times(part[time]))
@@ -77,11 +92,13 @@ def count_visits(
     # The other ways to shuffle go through Arrow, which cannot carry labels such as tuples.
     trips = visits.shuffle("trip", ignore_index=True, shuffle_method="tasks")
 
-    def moves(part: pd.DataFrame) -> pd.DataFrame:
+    def moves(part: pd.DataFrame) -> Partial:
         part = part.sort_values("place")
         by = None if group is None else "group"
-        found, starts = _moves.moves_from_visits(part, "trip", "time", "state", by)
-        return found.assign(**{alias: part[alias].array[starts] for alias in aliases})
+        (found, starts), survey = _moves.moves_from_visits(
+            part, "trip", "time", "state", by, ids_restart
+        )
+        return found.assign(**{alias: part[alias].array[starts] for alias in aliases}), survey
 
     return _total(trips, moves, kept)
 
@@ -98,7 +115,7 @@ def _alias(number: int) -> str:
 def _each(frame: Any, function: Callable[[pd.DataFrame], Any]) -> Sequence[Any]:
     from dask import compute, delayed
 
-    return compute(*map(delayed(function), frame.to_delayed()))
+    return compute(*map(delayed(lambda part: function(tables.as_pandas(part))), frame.to_delayed()))
 
 
 def _faults(part: pd.DataFrame, count: str | None = None) -> Faults:
@@ -119,7 +136,7 @@ def _stamped(
     surveys: Sequence[TimeSurvey],
 ) -> pd.DataFrame:
     """Give each visit a time that sorts and, to break ties after the shuffle, its place."""
-    part = part.reset_index(drop=True)
+    part = tables.as_pandas(part).reset_index(drop=True)
     first = 0 if partition_info is None else partition_info["number"] << _ROW_BITS
     columns = {
         role: tables.uncategorised(part[name]) for role, name in names.items() if name is not None
@@ -128,7 +145,9 @@ def _stamped(
     return pd.DataFrame({**columns, "time": times, "place": first + np.arange(len(part))})
 
 
-def _total(frame: Any, moves: Callable[[pd.DataFrame], pd.DataFrame], kept: list[str]) -> Counted:
+def _total(
+    frame: Any, moves: Callable[[pd.DataFrame], Partial], kept: list[str]
+) -> tuple[Counted, TripSurvey]:
     """Add up the moves of every partition in a tree, so that only the total leaves the cluster."""
     from dask import delayed
 
@@ -136,14 +155,16 @@ def _total(frame: Any, moves: Callable[[pd.DataFrame], pd.DataFrame], kept: list
     sums = [count_part(part) for part in frame.to_delayed()]
     while len(sums) > 1:
         sums = [add(*sums[start : start + _FAN_IN]) for start in range(0, len(sums), _FAN_IN)]
-    total = sums[0].compute()
-    return total, total[[_alias(n) for n in range(len(kept))]].set_axis(kept, axis="columns")
+    total, survey = sums[0].compute()
+    kept_columns = total[[_alias(n) for n in range(len(kept))]].set_axis(kept, axis="columns")
+    return (total, kept_columns), survey
 
 
-def _added(*tables: pd.DataFrame) -> pd.DataFrame:
+def _added(*parts: Partial) -> Partial:
     """Merge the rows that differ only in their count. Labels keep their types and their order."""
-    table = pd.concat([part for part in tables if len(part)] or tables[:1], ignore_index=True)
+    moves, surveys = zip(*parts, strict=True)
+    table = pd.concat([part for part in moves if len(part)] or moves[:1], ignore_index=True)
     keys = [name for name in table if name != "count"]
     numbers = table.groupby(keys, sort=False, observed=True).ngroup()
     counts = table["count"].groupby(numbers, sort=False).sum()
-    return table[~numbers.duplicated()].assign(count=counts.to_numpy())
+    return table[~numbers.duplicated()].assign(count=counts.to_numpy()), sum(surveys, TripSurvey())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Self
 
@@ -15,9 +15,19 @@ from graphirl.errors import DataError, check_whole, counted, offenders
 from graphirl.labels import label_index
 from graphirl.notebook import html_view
 from graphirl.states import StateSpace, compile_graph
-from graphirl.tables import distinct, optional_name, positions, usual_names
+from graphirl.tables import (
+    ROWS_LOOKED_AT,
+    as_pandas,
+    distinct,
+    optional_name,
+    positions,
+    usual_names,
+    warn_of_unread,
+    warn_of_unread_counts,
+)
 from graphirl.transitions import _dask, _edges, _moves
 from graphirl.transitions._moves import MOVE_COLUMNS, Paths
+from graphirl.transitions._trips import surveyed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +71,8 @@ class Transitions:
         Parameters
         ----------
         frame
-            The table, in pandas or Dask. A Dask table is counted by the active scheduler, and
-            only the counts come back.
+            The table, in pandas, polars or Dask. A Dask table is counted by the active scheduler,
+            and only the counts come back.
         graph
             The states and possible moves. With none, the moves in the table define it.
         source, target, group, count
@@ -71,7 +81,10 @@ class Transitions:
         keep
             Further columns to remember, for `split`.
         """
-        count, group = optional_name(frame, "count", count), optional_name(frame, "group", group)
+        frame, may_lack_counts = as_pandas(frame), count == "count"
+        count, group = optional_name(frame, "count", count), _group_name(frame, group)
+        if may_lack_counts and count is None:
+            _warn_of_unread_counts(frame, [source, target, group], keep)
         if _dask.is_dask(frame):
             return cls._from_moves(
                 *_dask.count_moves(frame, source, target, group, count, keep), graph
@@ -92,21 +105,27 @@ class Transitions:
         state: str = "state",
         group: str | None = "group",
         keep: str | Sequence[str] = (),
+        trips_restart: bool | None = None,
     ) -> Self:
         """Count the moves between consecutive visits of each trip.
 
         Times are numbers, timestamps or text as in `io.read_table`, in any row order; visits at
         the same time keep the table's order. A move takes its group and kept columns from the
         visit that it starts at. Two visits in a row to one state are a move along a self-loop.
+
+        `trips_restart` says whether trip ids start afresh in each group (True), or a trip may
+        change its group (False). By default the table decides, and a doubt is a warning.
         The other parameters are those of `from_frame`.
         """
-        group = optional_name(frame, "group", group)
+        frame = as_pandas(frame)
+        group = _group_name(frame, group)
         trip, time, state = usual_names(frame, trip=trip, time=time, state=state)
         if _dask.is_dask(frame):
-            return cls._from_moves(
-                *_dask.count_visits(frame, trip, time, state, group, keep), graph
-            )
-        moves, starts = _moves.moves_from_visits(frame, trip, time, state, group)
+            count = partial(_dask.count_visits, frame, trip, time, state, group, keep)
+            moves, kept = surveyed(count, trips_restart, time, group)
+            return cls._from_moves(moves, kept, graph)
+        pair = partial(_moves.moves_from_visits, frame, trip, time, state, group)
+        moves, starts = surveyed(pair, trips_restart, time, group)
         return cls._from_moves(moves, _moves.kept_columns(frame, keep).iloc[starts], graph)
 
     @classmethod
@@ -186,11 +205,12 @@ class Transitions:
     def to_frame(self) -> pd.DataFrame:
         """Tabulate the moves that were seen: group, source, target, count and kept columns."""
         edges, counts = self._rows.source.to_numpy(), self._rows["count"]
+        fits_integers = (counts % 1 == 0).all() and counts.sum() < 2**63
         return self._rows.assign(
             group=self._groups[self._rows.group.to_numpy()],
             source=self._space.states[self._space.sources[edges]],
             target=self._space.states[self._space.targets[edges]],
-            count=counts.astype(int) if (counts % 1 == 0).all() else counts,
+            count=counts.astype(int) if fits_integers else counts,
         )[[*MOVE_COLUMNS, *self._kept]]
 
     def to_networkx(self) -> nx.DiGraph:
@@ -219,7 +239,10 @@ class Transitions:
         counts = self._rows["count"].to_numpy()
         if by is None:
             whole, fraction = np.divmod(counts, 1)
-            held = rng.binomial(whole.astype(np.int64), _share(test)).astype(float)
+            drawn = np.minimum(whole, 2**53)  # beyond that, chance is lost in the rounding
+            held = rng.binomial(drawn.astype(np.int64), _share(test)) + (whole - drawn) * _share(
+                test
+            )
             held += fraction * (rng.random(len(counts)) < _share(test))
         else:
             held = counts * self._held_out_rows(by, test, rng)
@@ -288,6 +311,20 @@ def check_log(log: object) -> None:
         )
     if not log.n_moves:
         raise DataError("the log has no moves: every count is zero")
+
+
+def _group_name(frame: Any, group: str | None) -> str | None:
+    name = optional_name(frame, "group", group)
+    if group == "group" and name is None:
+        warn_of_unread(getattr(frame, "columns", []), "group")
+    return name
+
+
+def _warn_of_unread_counts(frame: Any, read: list[str | None], keep: str | Sequence[str]) -> None:
+    kept = [keep] if isinstance(keep, str) else keep
+    if set(filter(None, read)) < set(getattr(frame, "columns", [])):
+        top = _dask.top(frame, ROWS_LOOKED_AT) if _dask.is_dask(frame) else frame[:ROWS_LOOKED_AT]
+        warn_of_unread_counts(top, [*read, *kept])
 
 
 def _share(test: object) -> float:

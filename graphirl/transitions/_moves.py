@@ -4,7 +4,7 @@ The table of moves has the columns group, source, target and count, then the kep
 """
 
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain, pairwise
 from numbers import Number
 
@@ -13,7 +13,8 @@ import pandas as pd
 
 from graphirl.errors import DataError, GraphIRLWarning, offenders, plain
 from graphirl.states import DEFAULT_GROUP
-from graphirl.tables import column, is_total, ranks_in_time, read_counts, refuse
+from graphirl.tables import check_trip_ids, column, is_total, read_counts, refuse, sortable_times
+from graphirl.transitions._trips import TripSurvey, Visits, survey_trips
 
 MOVE_COLUMNS = ["group", "source", "target", "count"]
 
@@ -32,23 +33,42 @@ def moves_from_frame(
 
 
 def moves_from_visits(
-    frame: pd.DataFrame, trip: str, time: str, state: str, group: str | None
-) -> tuple[pd.DataFrame, np.ndarray]:
+    frame: pd.DataFrame, trip: str, time: str, state: str, group: str | None, ids_restart: bool
+) -> tuple[tuple[pd.DataFrame, np.ndarray], TripSurvey]:
     """Pair each visit with the next of its trip; also return the row at which each move starts."""
-    trips, _ = pd.factorize(column(frame, trip))
-    order = np.lexsort((ranks_in_time(column(frame, time)), trips))
-    return pair_visits(frame, trips, order, state, group)
+    trips, ids = pd.factorize(column(frame, trip))
+    check_trip_ids(ids, trip)
+    times, states = sortable_times(column(frame, time)), column(frame, state)
+    groups = None if group is None else pd.factorize(column(frame, group))[0]
+    order = np.lexsort(
+        (times, groups, trips) if ids_restart and groups is not None else (times, trips)
+    )
+    visits = Visits(
+        trips[order],
+        times[order],
+        pd.factorize(states)[0][order],
+        None if groups is None else groups[order],
+    )
+    steps, survey = pair_visits(visits, ids_restart, lambda visit: ids[visits.trips[visit]])
+    starts, ends = order[steps], order[steps + 1]
+    moves = pd.DataFrame({"group": _groups(frame, group)}, index=frame.index).iloc[starts]
+    moves = moves.assign(source=states.array[starts], target=states.array[ends], count=1.0)
+    return (moves, starts), survey
 
 
 def pair_visits(
-    frame: pd.DataFrame, trips: np.ndarray, order: np.ndarray, state: str, group: str | None
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Do as `moves_from_visits`, given each row's trip and the rows' order by trip and time."""
-    continues = trips[order[1:]] == trips[order[:-1]]
-    starts, ends = order[:-1][continues], order[1:][continues]
-    states = column(frame, state).array
-    moves = pd.DataFrame({"group": _groups(frame, group)}, index=frame.index).iloc[starts]
-    return moves.assign(source=states[starts], target=states[ends], count=1.0), starts
+    visits: Visits, ids_restart: bool, label: Callable[[int], Hashable]
+) -> tuple[np.ndarray, TripSurvey]:
+    """Find the visits that are followed by another of their trip, and survey the trips.
+
+    If `ids_restart`, visits are in order of trip, group and time. `label` gives a visit's trip id.
+    """
+    if ids_restart and visits.groups is not None:
+        is_new = (np.diff(visits.trips, prepend=-1) != 0) | (
+            np.diff(visits.groups, prepend=-1) != 0
+        )
+        visits = visits._replace(trips=np.cumsum(is_new))
+    return np.flatnonzero(visits.trips[1:] == visits.trips[:-1]), survey_trips(visits, label)
 
 
 def moves_from_paths(paths: Mapping[Hashable, Paths] | Paths) -> pd.DataFrame:

@@ -10,8 +10,11 @@ from graphirl.transitions._accessors import (
 from graphirl.transitions._edges import describe_strays, edge_numbers, without_passive
 from graphirl.transitions._log import check_log
 from graphirl.transitions._moves import pair_visits
+from graphirl.transitions._trips import TripSurvey, Visits, survey_trips, surveyed
 
 __all__ = [
+    "TripSurvey",
+    "Visits",
     "check_log",
     "counts_of",
     "describe_strays",
@@ -21,5 +24,7 @@ __all__ = [
     "on_space",
     "pair_visits",
     "space_of",
+    "survey_trips",
+    "surveyed",
     "without_passive",
 ]

@@ -1,0 +1,83 @@
+"""Order points whose times are tied, as a coarse clock leaves them."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import GraphIRLWarning, counted, offenders
+from graphirl.tables import are_rounded, rounded_times
+
+_COARSEST_TICK = 3_600_000  # milliseconds
+_MANY_TIES = 0.4  # of a trip's steps
+_FEW_TIES = 4
+
+
+def order_in_time(trips: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Sort by trip and time. Ties keep the table's order, or reverse it where it runs backward."""
+    rises, falls = _directions(trips, seconds)
+    rows = np.arange(len(trips))
+    return np.lexsort((np.where((falls & ~rises)[trips], -rows, rows), seconds, trips))
+
+
+def check_ties(
+    times: pd.Series, ids: pd.Index, trips: np.ndarray, seconds: np.ndarray, places: np.ndarray
+) -> None:
+    """Refuse or warn where ties leave the order of a trip's points unknown. Rows are unsorted."""
+    order = np.lexsort((seconds, trips))
+    steps = np.diff(trips[order]) == 0
+    has_moved = np.abs(np.diff(places[order], axis=0)).max(axis=1) > 0
+    waits = np.diff(seconds[order])
+
+    def per_trip(chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(trips[order][1:][steps & chosen], minlength=len(ids))
+
+    if not (n_ties := per_trip((waits == 0) & has_moved)).any():
+        return
+    numbers = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=np.nan)
+    if times.dtype.kind not in "mM" and are_rounded(numbers):
+        raise rounded_times(times.name, np.nanmax(numbers))
+    is_frozen = (n_ties > 0) & (per_trip(waits > 0) == 0)
+    is_shuffled = np.logical_and(*_directions(trips, seconds))
+    for has_it, problem in (
+        (is_frozen, "has one time for all the points"),
+        (
+            is_shuffled & (n_ties > np.maximum(_MANY_TIES * per_trip(has_moved), _FEW_TIES)),
+            "is out of order, and has equal times at different places, in the rows",
+        ),
+    ):
+        if has_it.any():
+            warnings.warn(
+                f"column {times.name!r} {problem} of {counted(has_it.sum(), 'trip')}: "
+                f"{offenders(ids[has_it])}. Their order is taken from the rows, and is wrong if "
+                "those are shuffled or if different trips share an id",
+                GraphIRLWarning,
+                stacklevel=4,
+            )
+
+
+def spread_ties(seconds: np.ndarray, continues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Space tied points evenly over the tick of their trip's clock, such as a minute.
+
+    Also tell which points belong to a trip with a single time, whose speeds cannot be known.
+    """
+    waits = np.diff(seconds, prepend=seconds[:1]) * continues
+    if not (is_tied := continues & (waits == 0)).any():
+        return seconds, is_tied
+    milliseconds = np.round(np.minimum(waits, 1e12) * 1000).astype(np.int64)
+    ticks = np.gcd.reduceat(milliseconds, np.flatnonzero(~continues))[np.cumsum(~continues) - 1]
+    lengths = np.where(ticks == 0, 1, np.gcd(ticks, _COARSEST_TICK) / 1000)
+    runs = np.cumsum(~is_tied) - 1
+    earlier = np.arange(len(seconds)) - np.flatnonzero(~is_tied)[runs]
+    return seconds + lengths * earlier / np.bincount(runs)[runs], ticks == 0
+
+
+def _directions(trips: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each trip's time ever rises from one of its rows to the next, and ever falls."""
+    order = np.argsort(trips, kind="stable")
+    owners = trips[order]
+    waits = np.diff(seconds[order]) * (np.diff(owners) == 0)
+    rises, falls = (
+        np.bincount(owners[1:], way, owners[-1] + 1) > 0 for way in (waits > 0, waits < 0)
+    )
+    return rises, falls

@@ -1,0 +1,88 @@
+"""Read a layer of a GeoPackage, Shapefile, GeoJSON or GPX file, with pyogrio."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, FileError, offenders
+from graphirl.io._files import cause, format_suffix, reading
+from graphirl.tables import name_key
+
+MAPS = (".gpkg", ".shp", ".geojson", ".gpx")
+
+
+class Layer(NamedTuple):
+    """Features: their fields, their shapely geometries, and the system of their coordinates."""
+
+    fields: pd.DataFrame
+    shapes: np.ndarray
+    crs: str | None
+
+
+def is_map(path: Path) -> bool:
+    if format_suffix(path) != ".json":
+        return format_suffix(path) in MAPS
+    with reading(path) as stream:
+        return b'"Feature' in stream.read(4096)
+
+
+def read_layer(path: Path, name: str | None, kind: str) -> Layer:
+    """Read the named layer, or the only one that may hold this kind: "Point" or "LineString"."""
+    import shapely
+
+    try:
+        from pyogrio import errors, list_layers, raw
+    except ImportError as error:
+        raise FileError(f"reading {path} needs pyogrio: pip install 'graphirl[maps]'") from error
+    with reading(path) as stream:
+        is_packed = path.suffix.lower() != format_suffix(path)
+        source: Any = stream.read() if is_packed else path.absolute()
+    try:
+        if name is None and format_suffix(path) == ".gpx":
+            name = "track_points" if kind == "Point" else "tracks"
+        name = _chosen(dict(list_layers(source).tolist()), name, kind)
+        about, _, shapes, columns = raw.read(source, name, force_2d=True, datetime_as_string=True)
+    except (errors.DataSourceError, errors.DataLayerError) as error:
+        raise FileError(f"cannot read {path} as a map: {cause(error)}") from error
+    if shapes is None or not len(shapes):
+        raise DataError(f"the layer {name!r} has no shapes")
+    fields = pd.DataFrame(dict(zip(about["fields"], columns, strict=True)), range(len(shapes)))
+    for field, dtype in zip(about["fields"], about["dtypes"], strict=True):
+        if dtype.startswith("int"):  # gaps have made floats of them
+            fields[field] = fields[field].astype("Int64")
+    shapes = shapely.from_wkb(shapes, on_invalid="ignore")
+    return Layer(fields.dropna(axis="columns", how="all"), shapes, about["crs"])
+
+
+def point_table(path: Path, name: str | None) -> pd.DataFrame:
+    """A layer of points as a table, with `lon` and `lat` in degrees if it names its system."""
+    import shapely
+
+    from graphirl.gps.internal import to_degrees
+
+    fields, shapes, crs = read_layer(path, name, "Point")
+    if len(others := np.flatnonzero(shapely.get_num_coordinates(shapes) > 1)):
+        kind = shapes[others[0]].geom_type
+        raise DataError(f"feature {others[0] + 1} is a {kind}; a table is read from points")
+    places = np.full((len(shapes), 2), np.nan)
+    found, rows = shapely.get_coordinates(shapes, return_index=True)
+    places[rows] = found if crs is None else to_degrees(found, crs, "the points")
+    if "track_fid" in fields:
+        # The file's name keeps trips apart when the tables of several files are joined.
+        tracks, stem = fields.pop("track_fid"), path.name.partition(".")[0]
+        trips = stem if tracks.nunique() == 1 else f"{stem}-" + (tracks + 1).astype(str)
+        fields = fields.drop(columns=["track_seg_id", "track_seg_point_id"], errors="ignore")
+        fields.insert(0, "trip", trips)
+    taken = {name: f"{name} (field)" for name in fields if name_key(name) in ("lon", "lat")}
+    return fields.rename(columns=taken).assign(lon=places[:, 0], lat=places[:, 1])
+
+
+def _chosen(layers: dict[str, str | None], name: str | None, kind: str) -> str:
+    fitting = [own for own, holds in layers.items() if kind in str(holds) or holds == "Unknown"]
+    if name is None and len(candidates := fitting or list(layers)) == 1:
+        return candidates[0]
+    if name is None or name not in layers:
+        raise DataError(f"name one of the layers {offenders(list(layers))} with layer= (--layer)")
+    return name

@@ -1,0 +1,60 @@
+"""Recognise ids and times that lost digits, as 1372636858000 does when it becomes 1.37264E+12."""
+
+import warnings
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, GraphIRLWarning, offenders
+
+SHORTEST_ROUNDED = 1e11  # spreadsheets show smaller numbers in full
+_DIGITS_SHOWN = 6
+_AS_SHOWN = r"\d(?:[.,]\d{1,5})?E\+[1-9]\d"
+_ADVICE = "Export the table again from its source, or import that column as text"
+
+
+def are_rounded(numbers: np.ndarray) -> bool:
+    """Tell whether there are long numbers, and none has more digits than a spreadsheet shows."""
+    if numbers.dtype.kind not in "iuf":
+        return False
+    long = numbers[np.isfinite(numbers) & (numbers >= SHORTEST_ROUNDED)].astype(float)
+    shown = long / 10 ** (np.floor(np.log10(long)) + 1 - _DIGITS_SHOWN)
+    return len(long) > 0 and bool((np.abs(shown - shown.round()) < 1e-9).all())
+
+
+def rounded_times(column: Hashable, example: float) -> DataError:
+    return DataError(
+        f"column {column!r} has times that a spreadsheet rounded, such as {example:.5E}, so the "
+        f"order within a trip is lost. {_ADVICE}"
+    )
+
+
+def check_trip_ids(distinct: pd.Index, column: Hashable) -> None:
+    """Refuse ids whose rounding has merged trips, and warn of those that may have been rounded."""
+    ids = pd.Series(np.asarray(distinct))
+    if ids.dtype.kind in "iuf":
+        numbers = ids.to_numpy()
+        is_sure = ids.dtype.kind == "f" and are_rounded(numbers)
+        suspects = ids[numbers >= SHORTEST_ROUNDED]
+    else:
+        text = ids.astype(str)
+        suspects = text[text.str.fullmatch(_AS_SHOWN)]
+        if not (is_sure := len(suspects) > 0):
+            suspects = text[text.str.fullmatch(r"[1-9]\d{11,}(?:\.0)?")]
+        numbers = np.empty(0) if is_sure else suspects.to_numpy(dtype=float)
+    examples = offenders(suspects.head(3).tolist())
+    if is_sure:
+        raise DataError(
+            f"column {column!r} has ids that a spreadsheet rounded, such as {examples}, so "
+            f"different trips share one. {_ADVICE}"
+        )
+    # Past this size, neighbouring whole numbers become the same float.
+    is_inexact = ids.dtype.kind == "f" and (numbers > 2.0 ** (np.finfo(ids.dtype).nmant + 1)).any()
+    if is_inexact or are_rounded(numbers):
+        warnings.warn(
+            f"column {column!r} has ids that look rounded, such as {examples or ids.max()}, so "
+            f"different trips may share one. {_ADVICE}",
+            GraphIRLWarning,
+            stacklevel=4,
+        )

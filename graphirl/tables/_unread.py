@@ -1,0 +1,76 @@
+"""Warn of a column that is not read, though it probably holds the counts or the groups."""
+
+import re
+import warnings
+from collections.abc import Collection, Hashable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import GraphIRLWarning, offenders
+from graphirl.tables._columns import name_key, roles_present
+from graphirl.tables._numbers import Spelling, are_quantities, read_numbers
+
+ROWS_LOOKED_AT = 20_000
+
+# Names that hint at a role, but too weakly for the column to be read without being asked for.
+_HINTS = {
+    "count": r"(n|num|no)?(counts?|trips|moves)|(trip|move)counts?|n|freq|frequency|flow|volume",
+    "group": r"groups|group(id|name)",
+}
+_LARGEST_COUNT = 1e9  # a column of nothing smaller holds Unix times or ids
+_MOST_BREAKDOWNS = 2  # further columns, such as a day and an hour, that a tally may be split by
+
+
+def warn_of_unread(header: Iterable[Hashable], role: str) -> None:
+    """For a table with no column `role`, name those whose names suggest it."""
+    _warn(_hinted(header, role), role)
+
+
+def warn_of_unread_counts(top: pd.DataFrame, read: Collection[Hashable]) -> None:
+    """For the top of a table of moves with no count column, name those that look like counts.
+
+    A log repeats its moves. A tally lists each once, perhaps for each day, with a number beside it.
+    """
+    top = top.loc[:, ~top.columns.duplicated()]
+    others = [name for name in top.columns if name not in read and name != ""]
+    found = _hinted(others, "count")
+    if not found and not roles_present(map(str, others), {"trip": None}):
+        keys = [name for name in top.columns if name in read]
+        repeating = [name for name in others if 2 * top[name].astype(str).nunique() <= len(top)]
+        for name in (name for name in others if _could_count(top[name])):
+            breakdowns = [other for other in repeating if other != name]
+            by = keys + (breakdowns if len(breakdowns) <= _MOST_BREAKDOWNS else [])
+            # A few repeats are forgiven: tallies get pasted together.
+            if top[by].astype(str).duplicated().mean() <= 0.05:
+                found.append(name)
+    _warn(found, "count")
+
+
+def _could_count(cells: pd.Series) -> bool:
+    if roles_present([str(cells.name)], {"time": None}) or (cells := cells.dropna()).empty:
+        return False
+    if cells.dtype.kind not in "iuf":
+        text = cells.astype(str).str.strip()
+        if not are_quantities(text):
+            return False
+        cells = read_numbers(text, Spelling())[0]
+    numbers = cells.to_numpy(float)
+    steps = set(np.diff(numbers))
+    is_row_number = steps == {1} and numbers[0] <= 1
+    return 0 <= numbers.min() < _LARGEST_COUNT and not is_row_number and (numbers != 1).any()
+
+
+def _hinted(header: Iterable[Hashable], role: str) -> list[Hashable]:
+    hint = re.compile(_HINTS[role])
+    return [name for name in header if hint.fullmatch(re.sub(r"\W", "", name_key(name)))]
+
+
+def _warn(found: list[Hashable], role: str) -> None:
+    if found:
+        warnings.warn(
+            f"the column {offenders(found)} is not read as the {role}; name it with {role}= "
+            f"(--{role}), or pass {role}=None (--{role} '') if that is right",
+            GraphIRLWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,152 @@
+"""Judge whether a table's trips are what they seem, from its visits in order.
+
+A *switch* is a step between two visits of one trip id that have different groups. Either the trip
+changed group, or two trips share the id because the numbering restarts in each group.
+"""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, GraphIRLWarning, counted, plain
+from graphirl.tables import are_rounded, check_choice, rounded_times
+
+_FEWEST_SWITCHES = 5  # to tell anything from where they lead
+
+
+class Visits(NamedTuple):
+    """Visits in order of trip, then time. Trips, states and groups are numbered from 0."""
+
+    trips: np.ndarray
+    times: np.ndarray
+    states: np.ndarray
+    groups: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class TripSurvey:
+    """How often each sign was seen, and an example of it. The surveys of a table's parts add up."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, Any] = field(default_factory=dict)
+
+    def __add__(self, other: "TripSurvey") -> "TripSurvey":
+        return TripSurvey(self.counts + other.counts, other.examples | self.examples)
+
+    @property
+    def ids_restart(self) -> bool:
+        """Whether most ids with several groups are plainly several trips."""
+        return 2 * self.counts["doubled"] > self.counts["mixed"]
+
+    def report(self, time: Hashable, group: Hashable, is_settled: bool) -> None:
+        """Refuse or warn. `is_settled` says that it is known whether ids restart."""
+        counts, examples = self.counts, self.examples
+        if "rounded" in examples and not counts["precise"]:
+            raise rounded_times(time, examples["rounded"])
+        complaints = []
+        # Where a coarse clock ties visits in many trips, a trip of two visits is no special case.
+        if counts["frozen for long"] or counts["frozen"] > counts["coarse"]:
+            complaints.append(
+                f"column {time!r} has one time for all the visits of "
+                f"{counted(counts['frozen'], 'trip')}, such as {examples['frozen']!r}; "
+                "their order is taken from the rows"
+            )
+        if not is_settled and self._may_restart():
+            complaints.append(
+                f"column {group!r} changes within {counted(counts['mixed'], 'trip')}, such as "
+                f"{examples['mixed']!r}, as if different trips shared an id. If ids restart in "
+                "each group, pass trips_restart=True (--trips-restart yes); if trips do change "
+                "group, trips_restart=False (--trips-restart no)"
+            )
+        for complaint in complaints:
+            warnings.warn(complaint, GraphIRLWarning, stacklevel=4)
+
+    def _may_restart(self) -> bool:
+        counts = self.counts
+        # A real switch is a move like any other. A splice joins states that nothing else joins.
+        is_strange = (
+            counts["switches"] >= _FEWEST_SWITCHES
+            and 2 * counts["familiar stays"] > counts["stays"]
+            and counts["familiar switches"] / counts["switches"]
+            < 0.5 * counts["familiar stays"] / counts["stays"]
+        )
+        return is_strange or counts["doubled"] > 0 or 2 * counts["woven"] > counts["mixed"]
+
+
+def survey_trips(visits: Visits, label: Callable[[int], Hashable]) -> TripSurvey:
+    """Look for signs of trouble in whole trips. `label` gives the trip id of a visit."""
+    trips, times, states, groups = visits
+    survey = TripSurvey()
+    # These arrays have an entry for each step from a visit to the next.
+    continues = trips[1:] == trips[:-1]
+    if not continues.any():
+        return survey
+    is_tied = continues & (times[1:] == times[:-1])
+    firsts = np.flatnonzero(np.append(True, ~continues))
+
+    def per_trip(steps: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(np.append(steps, False), firsts, dtype=np.int64)
+
+    def note(sign: str, has_it: np.ndarray) -> None:
+        if has_it.any():
+            survey.counts[sign] = int(has_it.sum())
+            survey.examples[sign] = plain(label(firsts[has_it.argmax()]))
+
+    n_steps = np.diff(firsts, append=len(trips)) - 1
+    is_blind = is_tied & (states[1:] != states[:-1])
+    if is_blind.any():
+        has_ties = per_trip(is_blind) > 0
+        is_frozen = has_ties & (per_trip(is_tied) == n_steps)
+        note("frozen", is_frozen)
+        note("frozen for long", is_frozen & (n_steps > 1))
+        note("coarse", has_ties & ~is_frozen)
+        if are_rounded(times):
+            survey.examples["rounded"] = times[1:][is_blind].max()
+        else:
+            survey.counts["precise"] = 1
+    if groups is None or not (switches := continues & (groups[1:] != groups[:-1])).any():
+        return survey
+    n_switches = per_trip(switches)
+    note("mixed", n_switches > 0)
+    # Doubled: two groups at the trip's first time and again at its second, and no other ties.
+    ticks = np.append(0, np.cumsum(continues & ~is_tied))
+    ticks = (ticks - np.repeat(ticks[firsts], n_steps + 1))[1:]
+    clashes = [per_trip(switches & is_tied & (ticks == tick)) > 0 for tick in (0, 1)]
+    note("doubled", clashes[0] & clashes[1] & (per_trip(is_tied & ~switches) == 0))
+    # Woven: the group flips back and forth at nearly every step, as two trips under way at once.
+    flips_back = np.append(switches[1:] & switches[:-1] & (groups[2:] == groups[:-2]), False)
+    note("woven", per_trip(flips_back) >= np.maximum(0.6 * (n_steps - 1), 3))
+    pairs = pd.factorize(states[:-1].astype(np.int64) * (int(states.max()) + 1) + states[1:])[0]
+    stays = continues & ~switches
+    seen = np.bincount(pairs[stays], minlength=pairs.max() + 1)
+    survey.counts.update(
+        {
+            "stays": int(stays.sum()),
+            "familiar stays": int((seen[pairs[stays]] > 1).sum()),
+            "switches": int(switches.sum()),
+            "familiar switches": int((seen[pairs[switches]] > 0).sum()),
+        }
+    )
+    return survey
+
+
+def surveyed(
+    count: Callable[[bool], tuple[Any, TripSurvey]],
+    trips_restart: bool | None,
+    time: Hashable,
+    group: Hashable,
+) -> Any:
+    """Return what `count(trips_restart)` makes, deciding that question if the user has not."""
+    check_choice("trips_restart", trips_restart, (True, False, None))
+    if trips_restart and group is None:
+        raise DataError("trips_restart is about the ids in each group, but there are no groups")
+    result, survey = count(bool(trips_restart))
+    if trips_restart is None and survey.ids_restart:
+        result, survey = count(True)
+    survey.report(time, group, is_settled=trips_restart is not None)
+    return result
