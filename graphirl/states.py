@@ -141,7 +141,7 @@ class StateSpace:
         axes = {axis: as_numbers(self.node_attributes.get(axis, [None])) for axis in ("x", "y")}
         if not all(np.isfinite(numbers).all() for numbers in axes.values()):
             return None
-        return pd.DataFrame(axes, index=self.state_index)
+        return pd.DataFrame(axes, index=self.state_index.view())
 
     def to_networkx(self, *, nodes: Attributes, edges: Attributes) -> nx.DiGraph:
         """Rebuild the graph, with further attributes on its nodes and edges."""

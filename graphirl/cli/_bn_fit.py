@@ -10,7 +10,7 @@ import pandas as pd
 from graphirl import bn, io
 from graphirl.bn.internal import STRUCTURES
 from graphirl.cli._labels import named
-from graphirl.cli._options import add_spelling, spelling
+from graphirl.cli._options import add_layout, add_spelling, layout, spelling
 from graphirl.cli._output import staged
 from graphirl.errors import DataError, FileError, LimitError, ModelError, counted
 from graphirl.io.internal import naming
@@ -41,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--basis", choices=("spline", "mop", "mte"), default="spline", help="default: %(default)s")
     add("--max-parents", type=int, default=3, metavar="N", help="default: %(default)s")
     add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    add_layout(parser)
     add_spelling(parser)
 
 
@@ -55,7 +56,12 @@ def run(args: argparse.Namespace) -> int:
     with staged(args.out.parent) as draft:
         dropped = dict.fromkeys(args.drop, "text")
         table = io.read_table(
-            args.table, dropped, others="auto", missing=args.missing, **spelling(args)
+            args.table,
+            dropped,
+            others="auto",
+            missing=args.missing,
+            **spelling(args),
+            **layout(args),
         ).drop(columns=args.drop)
         table.index += 1  # as the reader counts rows
         for name in table.select_dtypes(["datetime", "datetimetz"]):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphirl.cli._options import add_gps, add_spelling, spelling
+from graphirl.cli._options import add_gps, add_layout, add_spelling, layout, spelling
 from graphirl.cli._output import results
 from graphirl.errors import DataError, ModelError, counted
 
@@ -56,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--level", type=float, help="write the policy's credible intervals at this level, as 0.9")
     add("--no-pictures", action="store_true", help="write only the model and the tables")
 
+    add_layout(parser)
     add_gps(parser)
 
     add = parser.add_argument_group("fitting").add_argument
@@ -154,7 +155,9 @@ def _read_logs(args: argparse.Namespace) -> tuple["Transitions", "Transitions | 
     from graphirl import io
     from graphirl.cli._graph import read_graph
 
-    options: dict[str, Any] = spelling(args) | {name: getattr(args, name) for name in _COLUMNS}
+    options: dict[str, Any] = (
+        spelling(args) | layout(args) | {name: getattr(args, name) for name in _COLUMNS}
+    )
     options["trips_restart"] = args.trips_restart and args.trips_restart == "yes"
     train = io.read_log(args.log, read_graph(args), **options)
     return train, io.read_log(args.test, like=train, **options) if args.test else None

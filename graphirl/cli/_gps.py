@@ -9,9 +9,9 @@ import pandas as pd
 
 from graphirl import Transitions, gps, io
 from graphirl.cli._graph import read_graph
-from graphirl.cli._options import GPS_DEFAULTS, spelling
+from graphirl.cli._options import GPS_DEFAULTS, layout, spelling
 from graphirl.errors import DataError, GraphIRLWarning, ModelError, counted, offenders
-from graphirl.io.internal import Source, naming, peek_header
+from graphirl.io.internal import naming, peek_header
 from graphirl.tables import find_columns, roles_present
 
 _BY_CLOCK = ("time-of-day", "weekday")
@@ -36,9 +36,7 @@ def is_gps(args: argparse.Namespace) -> bool:
     layouts = [{"source", "target"}, {"trip", "time", "state"}]
     roles = {role: getattr(args, role) for role in set.union(*layouts)} | {"lon": None, "lat": None}
     with naming(args.log):
-        present = roles_present(
-            peek_header(args.log, roles, Source(args.encoding, args.names, args.sheet)), roles
-        )
+        present = roles_present(peek_header(args.log, roles, args.encoding, **layout(args)), roles)
     has_place, is_log = present >= {"lon", "lat"}, any(present >= layout for layout in layouts)
     if flags := [name for name in GPS_DEFAULTS if getattr(args, name) is not None]:
         if is_log and not has_place:
@@ -125,7 +123,7 @@ def _settle_flags(args: argparse.Namespace) -> None:
 def _read_points(args: argparse.Namespace) -> pd.DataFrame:
     names = {role: getattr(args, role) for role in ("trip", "time", "lon", "lat")}
     given = {role: name for role, name in names.items() if name != role or role in ("lon", "lat")}
-    return io.read_points(args.log, **given, **spelling(args))
+    return io.read_points(args.log, **given, **spelling(args), **layout(args))
 
 
 def _check_clock(times: pd.Series, args: argparse.Namespace) -> None:

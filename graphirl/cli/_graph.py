@@ -31,9 +31,8 @@ def read_graph(args: argparse.Namespace) -> nx.Graph | None:
         undirected=args.undirected,
         decimal=spelling(args)["decimal"],
         encoding=args.encoding,
-        names=args.edge_names,
-        sheet=args.edge_sheet,
-        layer=args.edge_sheet,
+        names=getattr(args, "edge_names", None),
+        sheet=getattr(args, "edge_sheet", None),
     )
     if args.cost_features and not any(graph.nodes.values()):
         raise DataError("--cost-features names attributes of nodes: give --nodes, or GraphML")

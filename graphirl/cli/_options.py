@@ -26,10 +26,17 @@ def add_spelling(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_argument("--date-order", choices=("dmy", "mdy"), help="the order in 01/02/2024")
     flags.add_argument("--encoding", default="utf-8", metavar="NAME", help="default: %(default)s")
-    flags.add_argument(
-        "--names", nargs="+", metavar="NAME", help="the columns, if there is no header"
-    )
-    flags.add_argument("--sheet", "--layer", metavar="NAME", help="of a workbook or a GeoPackage")
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say where the command's main table has its columns."""
+    add = parser.add_argument
+    add("--names", nargs="+", metavar="NAME", help="the table's columns, if it has no header")
+    add("--sheet", "--layer", metavar="NAME", help="of a workbook or a GeoPackage with several")
+
+
+def layout(args: argparse.Namespace) -> dict[str, Any]:
+    return {"names": args.names, "sheet": args.sheet}
 
 
 def spelling(args: argparse.Namespace) -> dict[str, Any]:
@@ -38,8 +45,6 @@ def spelling(args: argparse.Namespace) -> dict[str, Any]:
         "decimal": _DECIMAL_MARKS.get(args.decimal),
         "date_order": args.date_order,
         "encoding": args.encoding,
-        "names": args.names,
-        "sheet": args.sheet,
     }
 
 

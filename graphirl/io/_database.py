@@ -53,8 +53,9 @@ class Loaded(NamedTuple):
     is_trimmed: bool = False  # no cell has spaces around it
 
 
-def peek_header(path: Path, roles: Roles, source: Source) -> list[str]:
-    """The column names, without loading the rows."""
+def peek_header(path: Path, roles: Roles, encoding: str, **layout: Any) -> list[str]:
+    """The column names, without loading the rows. `layout` has any `names` and `sheet`."""
+    source = Source(encoding, **layout)
     if format_suffix(path) in PARQUET:
         with loaded(path, roles, source) as file:
             return file.header

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import networkx as nx
@@ -29,7 +30,8 @@ def write_geojson(
     ``target``, ``passive``, ``policy_G``, ``flow_G`` and, if the model has any, ``edge_cost_G``.
     Its ``measure`` says what the flows count, such as discounted moves. Both keep the graph's own
     attributes, and a line follows its edge's ``geometry``. JSON has no infinity, so an infinite
-    cost or value is null.
+    cost or value is null. Integers past 2⁵³, which readers would round, are written as text, and
+    a line across 180° is cut there.
 
     Parameters
     ----------
@@ -48,35 +50,84 @@ def write_geojson(
     place = {state: (data.pop("x"), data.pop("y")) for state, data in graph.nodes(data=True)}
     if (np.abs(list(place.values())) > [180, 90]).any():
         raise ModelError('x and y are not degrees; name their system in graph.graph["crs"]')
+    _spell_long_integers(graph)
+    ids = {state: str(state) for state in graph} if any(map(_is_long, graph)) else {}
     features = [
-        _feature("Point", place[state], data | {"state": state})
+        _feature("Point", place[state], data | {"state": ids.get(state, state)})
         for state, data in graph.nodes(data=True)
     ]
     for source, target, data in graph.edges(data=True):
         line = [place[source], place[target]]
         if "geometry" in data:
             line = shapely.get_coordinates(data.pop("geometry")).tolist()
-        features.append(_feature("LineString", line, data | {"source": source, "target": target}))
+        ends = {"source": ids.get(source, source), "target": ids.get(target, target)}
+        if len(parts := _cut_at_date_line(line)) == 1:
+            features.append(_feature("LineString", line, data | ends))
+        else:
+            features.append(_feature("MultiLineString", parts, data | ends))
     text = json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
     write_text(text + "\n", path)
 
 
 def write_graphml(
-    model: lmdp.Solution, path: PathLike, *, start: Start = None, steps: int | None = None
+    model: lmdp.Solution,
+    path: PathLike,
+    *,
+    start: Start = None,
+    steps: int | None = None,
+    as_text: bool = False,
 ) -> None:
     """Write the graph with the attributes and options of `write_geojson`.
 
     Coordinates are not needed. If the graph has a ``crs`` they become longitudes and latitudes.
-    An edge's ``geometry`` is written as WKT.
+    An edge's ``geometry`` is written as WKT. With `as_text` every attribute is a string, which is
+    the only form that OSMnx loads.
     """
     graph = _flat_graph(model, start, steps)
     for *_, data in graph.edges(data=True):
         if "geometry" in data:
             data["geometry"] = data["geometry"].wkt
+    for owners in ([graph.graph], graph.nodes.values(), graph.edges.values()):
+        _give_one_type(list(owners), as_text)
     text = "\n".join(nx.generate_graphml(graph))
     if found := _NOT_IN_XML.search(text):
         raise FileError(f"cannot write {path}: a label holds {found[0]!r}, which XML forbids")
     write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', path)
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, int) and abs(value) >= 2**53
+
+
+def _spell_long_integers(graph: nx.DiGraph) -> None:
+    owners = [*graph.nodes.values(), *graph.edges.values()]
+    names = {name for data in owners for name, value in data.items() if _is_long(value)}
+    for data in owners:
+        data.update({name: str(data[name]) for name in names & data.keys()})
+
+
+def _give_one_type(owners: list[dict[str, Any]], as_text: bool) -> None:
+    """GraphML declares one type for each attribute, where a graph may mix them."""
+    for name in {name for data in owners for name in data}:
+        values = [data[name] for data in owners if name in data]
+        types = set(map(type, values))
+        if as_text or len(types) > 1:
+            are_reals = not as_text and types == {int, float} and not any(map(_is_long, values))
+            for data in (data for data in owners if name in data):
+                data[name] = float(data[name]) if are_reals else str(data[name])
+
+
+def _cut_at_date_line(line: list[Any]) -> list[list[Any]]:
+    """Cut a line wherever its shorter way is across 180°, as RFC 7946 asks."""
+    parts = [[line[0]]]
+    for (x0, y0), (x1, y1) in pairwise(line):
+        if abs(x1 - x0) > 180:
+            edge = math.copysign(180, x0)
+            y = y0 + (y1 - y0) * (edge - x0) / (x1 + 2 * edge - x0 or 1)
+            parts[-1].append((edge, y))
+            parts.append([(-edge, y)])
+        parts[-1].append((x1, y1))
+    return parts
 
 
 def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def read_graph(
         from graphirl.io._streets import street_graph  # shapely and pyproj are slow to load
 
         with naming(path):
-            lines = read_layer(Path(path), layer, "LineString")
+            lines = read_layer(Path(path), layer or sheet, "LineString")
             graph = street_graph(lines, source, target, undirected, crs)
             for *ends, attributes in graph.edges(data=True):
                 _restore_types(attributes, {}, f"edge {tuple(ends)!r}")

@@ -5,14 +5,12 @@ from graphirl.io._database import peek_header
 from graphirl.io._files import format_suffix, naming
 from graphirl.io._flows import Flows, FlowSource, read_flows
 from graphirl.io._geometry import WGS84, coordinate_system, courses, places
-from graphirl.io._text import Source
 
 __all__ = [
     "NETWORK_FORMATS",
     "WGS84",
     "FlowSource",
     "Flows",
-    "Source",
     "coordinate_system",
     "courses",
     "format_suffix",

@@ -178,12 +178,12 @@ class Transitions:
     @property
     def states(self) -> pd.Index:
         """The states of the graph, visited or not."""
-        return self._space.state_index
+        return self._space.state_index.view()
 
     @property
     def groups(self) -> pd.Index:
         """The groups."""
-        return self._groups
+        return self._groups.view()
 
     @property
     def n_moves(self) -> float:
