@@ -73,6 +73,8 @@ def test_iteration_cap_warns(world, method):
 
 @pytest.mark.parametrize("progress", [True, False])
 def test_long_fits_show_progress(world, monkeypatch, capsys, progress):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
     monkeypatch.setattr("graphirl.progress._QUIET_SECONDS", 0)
     irl.fit(lmdp.sample_moves(world, 20), method="vb", progress=progress)
     assert ("variational Bayes" in capsys.readouterr().err) == progress
