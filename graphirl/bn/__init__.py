@@ -1,4 +1,4 @@
-"""Exact inference in Bayesian networks that mix discrete and continuous variables."""
+"""Inference, to a stated error, in Bayesian networks that mix discrete and continuous variables."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,15 +10,24 @@ from graphirl.bn._infer.weighting import WeightedSamples
 from graphirl.bn._learn.fit import LearnedNetwork, fit
 from graphirl.bn._network import HybridNetwork
 from graphirl.bn._pgmpy import from_pgmpy
-from graphirl.bn._specification.distributions import Continuous, Discrete
+from graphirl.bn._refine.estimate import Estimate
+from graphirl.bn._specification.distributions import (
+    CompoundSum,
+    Continuous,
+    Deterministic,
+    Discrete,
+)
 
 if TYPE_CHECKING:
     from graphirl.bn._sklearn import Classifier, Regressor
 
 __all__ = [
     "Classifier",
+    "CompoundSum",
     "Continuous",
+    "Deterministic",
     "Discrete",
+    "Estimate",
     "HybridNetwork",
     "Interval",
     "JointPosterior",

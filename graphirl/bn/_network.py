@@ -1,25 +1,31 @@
 """The network as users see it: labels in, labelled answers out."""
 
-import warnings
+import pickle
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
 from typing import Any, Self
 
+import cloudpickle
 import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from graphirl.bn._compile.compiler import compile_tables
+from graphirl.bn import _stored
+from graphirl.bn._cells import check_indexed_table
 from graphirl.bn._compile.settings import Settings
 from graphirl.bn._infer import joint, sampling, weighting
 from graphirl.bn._infer.batch import Batch, filled
 from graphirl.bn._infer.engine import Engine, Plan
-from graphirl.bn._infer.evidence import Evidence, Findings, read_evidence
+from graphirl.bn._infer.evidence import Evidence, Findings, check_domains, read_event, read_evidence
 from graphirl.bn._infer.interventions import warn_of_coarse_splits
-from graphirl.bn._infer.orders import Order, check_order
-from graphirl.bn._specification.distributions import Continuous, Discrete
-from graphirl.bn._specification.nodes import read_nodes
-from graphirl.errors import DataError, GraphIRLWarning, check_whole, counted, offenders
+from graphirl.bn._infer.orders import Order
+from graphirl.bn._model import Model
+from graphirl.bn._refine import joint as checked
+from graphirl.bn._refine.answers import RTOL, UNCHECKED, labelled, with_accuracy
+from graphirl.bn._refine.estimate import Estimate
+from graphirl.bn._refine.rows import RowByRow
+from graphirl.errors import DataError, ModelError, check_whole, counted
 from graphirl.labels import label_index
 from graphirl.motbf import Conditional, Potential
 from graphirl.motbf.internal import (
@@ -27,29 +33,28 @@ from graphirl.motbf.internal import (
     MEMORY_LIMIT,
     Axis,
     BasisChoice,
-    Table,
     check_levels,
     check_variables,
     product_of,
 )
 from graphirl.notebook import html_view
 
-_POOR_FIT = 0.05  # total variation
-
 
 class HybridNetwork:
     """A Bayesian network of discrete and continuous variables, with any arcs between them.
 
-    Each distribution is approximated once, by a MoTBF; inference in that approximation is exact.
+    Each distribution is approximated by a table of MoTBFs, in which inference is exact. Every
+    answer is then checked under its evidence, and made again from your functions if it falls short.
 
     Parameters
     ----------
     graph
-        A DiGraph whose nodes each have a `Discrete` or a `Continuous` as their "distribution".
+        A DiGraph whose nodes each have a `Discrete`, a `Continuous`, a `Deterministic` or a
+        `CompoundSum` as their "distribution".
     basis
         "spline", "mop", "mte", or a subclass of `motbf.Basis`.
     tol
-        The total-variation error to aim for at each node. Nodes with continuous parents may
+        The total-variation error to aim for in each table. Nodes with continuous parents may
         miss it, above all to stay affordable; `errors` has what was reached.
     through
         How continuous parents act: "hats" interpolate between split points, and "cells" are
@@ -63,6 +68,7 @@ class HybridNetwork:
     Examples
     --------
     >>> from scipy import stats
+    >>> from graphirl.bn import Continuous, Discrete
     >>> graph = nx.DiGraph([("season", "temp")])
     >>> graph.nodes["season"]["distribution"] = Discrete(["winter", "summer"], [0.5, 0.5])
     >>> graph.nodes["temp"]["distribution"] = Continuous(
@@ -84,57 +90,49 @@ class HybridNetwork:
         order: Order = None,
         memory_limit: float = MEMORY_LIMIT,
     ) -> None:
-        self._settings = Settings(basis, tol, through, memory_limit)
-        self._nodes = read_nodes(graph)
-        check_order(order, list(self._nodes))
-        fits = compile_tables(self._nodes, self._settings)
-        tables = {variable: fit.table for variable, fit in fits.items()}
-        self._engine: Engine = Engine(
-            tables, order if order is None or isinstance(order, str) else list(order), memory_limit
-        )
-        self._errors: dict[Hashable, float] = {variable: fits[variable].error for variable in graph}
-        self._graph: nx.DiGraph = nx.DiGraph(graph)
-        for variable, table in tables.items():
-            self._graph.nodes[variable]["distribution"] = distribution_of(table.conditional)
-        if poor := [v for v, error in self._errors.items() if error > max(_POOR_FIT, tol)]:
-            warnings.warn(
-                f"the approximation of {offenders(poor)} is coarse: up to "
-                f"{max(self._errors.values()):.2g} in total variation. See net.errors",
-                GraphIRLWarning,
-                stacklevel=2,
-            )
+        self._model = Model(graph, Settings(basis, tol, through, memory_limit), order)
 
     @property
     def variables(self) -> tuple[Hashable, ...]:
         """The variables, in the graph's order."""
-        return tuple(self._graph)
+        return tuple(self._model.graph)
 
     @property
     def errors(self) -> pd.Series:
         """The total-variation distance between each variable's table and what it was given.
 
         It is the worst over discrete parents' states or, with a continuous parent, the average
-        over the parents' values. A table that was given as such has none.
+        over the parents' values. A table that was given as such has none, and nor has a variable
+        with no table. For the error of an answer, see `query`.
         """
-        return pd.Series(self._errors.values(), label_index(self._errors, "variable"), name="error")
+        errors = [self._model.error_of(variable) for variable in self.variables]
+        return pd.Series(errors, label_index(self.variables, "variable"), name="error")
 
     @property
     def potential(self) -> Potential:
         """The joint distribution as a factorised potential."""
-        return product_of(self._engine.factors.values())
+        return product_of(self._model.tables_for(self.variables).factors.values())
 
     def conditional(self, variable: Hashable) -> Conditional:
         """Return a variable's table, which holds its states or basis and its parents' splits."""
-        check_variables(self._engine.tables, [variable])
-        return self._engine.tables[variable].conditional
+        check_variables(self._model.axes, [variable])
+        return self._model.tables_for([variable]).tables[variable].conditional
 
     def summary(self) -> pd.DataFrame:
         """Tabulate each variable's kind, range, parents, table size and error."""
-        rows = [_describe(self._engine.tables[variable]) for variable in self.variables]
+        rows = [_describe(self._model, variable) for variable in self.variables]
         return pd.DataFrame(rows, self.errors.index).assign(error=self.errors.to_numpy())
 
-    def query(self, variable: Any, evidence: Findings = None, *, do: Findings = None) -> Any:
-        """Return a posterior, by variable elimination over the nodes that bear on it.
+    def query(
+        self,
+        variable: Any,
+        evidence: Findings = None,
+        *,
+        do: Findings = None,
+        rtol: float = RTOL,
+        refine: bool = True,
+    ) -> Any:
+        """Return a posterior that meets a tolerance, or else warn of its error.
 
         Parameters
         ----------
@@ -145,38 +143,108 @@ class HybridNetwork:
             `Likelihood`.
         do
             Values that are set by intervention, which cuts a variable off from its parents.
+        rtol
+            The relative error to allow in each state's probability or, for a density, in its
+            deviation and its tail probabilities, and in its mean as a share of its deviation.
+        refine
+            False takes the tables' answer as it is, unchecked, where there are tables.
 
         Returns
         -------
         motbf.Density for a continuous variable, and a Series of probabilities for discrete ones.
-        For a list with a continuous variable, a JointPosterior.
+        For a list with a continuous variable, a JointPosterior. A density has the attributes
+        `error` and `method`, and a Series has them in its `attrs`.
         """
-        found = evidence_for(self, evidence, do)
-        targets = read_targets(self, variable)
+        model, targets = self._model, read_targets(self, variable)
+        found, engine = self._question(targets, evidence, do, rtol, refine)
         if not targets or targets[0] is not variable:
-            return joint.joint(self._engine, found, targets)
-        return joint.marginal(self._engine, found, variable)
+            if engine is None:
+                return checked.joint_posterior(model.answers, model.axes, found, targets, rtol)
+            posterior = joint.joint(engine, found, targets)
+        elif engine is None:
+            return checked.one_posterior(model.answers, found, variable, rtol)
+        elif variable in found.points:
+            posterior = joint.marginal(engine, found, variable)
+        else:
+            marginal = engine.ask(found, targets).marginals[variable]
+            return labelled(variable, marginal, np.nan, UNCHECKED)
+        is_table = isinstance(posterior, pd.Series)
+        return with_accuracy(posterior, np.nan, UNCHECKED) if is_table else posterior
 
-    def marginals(self, evidence: Findings = None, *, do: Findings = None) -> dict[Hashable, Any]:
-        """Return the posterior of every variable that is not fixed, in one propagation."""
-        found = evidence_for(self, evidence, do)
-        outcome = self._engine.run(self._engine.propagation(found), found)
-        if not outcome.result[0] > 0:
-            raise found.impossible()
-        posteriors = outcome.marginals
-        return {v: posteriors[v].labelled(v) for v in self._graph if v in posteriors}
+    def marginals(
+        self,
+        evidence: Findings = None,
+        *,
+        do: Findings = None,
+        rtol: float = RTOL,
+        refine: bool = True,
+    ) -> dict[Hashable, Any]:
+        """Return the posterior of every variable that is not fixed. See `query`."""
+        found, engine = self._question(self.variables, evidence, do, rtol, refine)
+        wanted = [variable for variable in self.variables if variable not in found.points]
+        if engine is None and wanted:
+            return self._model.answers.marginals(found, wanted, rtol, is_whole=True)
+        if engine is None:
+            if self._model.answers.log_evidence(found, np.inf) == -np.inf:
+                raise found.impossible()
+            return {}
+        posteriors = engine.answer(engine.propagation(found), found).marginals
+        return {v: labelled(v, posteriors[v], np.nan, UNCHECKED) for v in wanted}
 
-    def log_evidence(self, evidence: Findings = None, *, do: Findings = None) -> float:
-        """Return the log of the probability, or density, of the evidence; −inf if impossible."""
-        return float(self._engine.log_evidence(evidence_for(self, evidence, do))[0])
+    def log_evidence(
+        self,
+        evidence: Findings = None,
+        *,
+        do: Findings = None,
+        rtol: float = RTOL,
+        refine: bool = True,
+    ) -> Estimate:
+        """Return the log of the probability, or density, of the evidence; −inf if impossible.
+
+        It is within `rtol` of the truth. See `query`.
+        """
+        found, engine = self._question((), evidence, do, rtol, refine)
+        if engine is None:
+            return self._model.answers.log_evidence(found, rtol)
+        return Estimate(engine.log_evidence(found)[0], np.nan, UNCHECKED)
+
+    def probability(
+        self, event: Findings, evidence: Findings = None, *, do: Findings = None, rtol: float = RTOL
+    ) -> Estimate:
+        """Return the probability of an event, however small, as a float with an `error`.
+
+        Parameters
+        ----------
+        event
+            For one or more variables, all of which have to hold: a value, an `Interval`, which
+            includes its ends, or a set of states.
+        evidence, do
+            As for `query`.
+        rtol
+            The error to allow, as a share of the probability. A warning says if it is missed.
+
+        Examples
+        --------
+        >>> from graphirl.bn import Continuous, Deterministic, Interval
+        >>> graph = nx.DiGraph([("a", "life"), ("b", "life")])
+        >>> graph.add_nodes_from("ab", distribution=Continuous("expon(scale=10000)"))
+        >>> graph.add_node("life", distribution=Deterministic("max(a, b)"))
+        >>> print(f"{HybridNetwork(graph).probability({'life': Interval(high=24)}):.2e}")
+        5.75e-06
+        """
+        given, _ = self._question((), evidence, do, rtol, True)
+        return self._model.answers.probability(
+            read_event(self._model.axes, event, given), given, rtol
+        )
 
     def plan(self, variable: Any = None, evidence: Findings = None, *, do: Findings = None) -> Plan:
-        """Say what `query` would do and cost, or with no variable what `marginals` would."""
-        engine = self._engine
+        """Say what `query` would do on the tables, or with no variable what `marginals` would."""
         found = evidence_for(self, evidence, do)
+        asked = self.variables if variable is None else read_targets(self, variable)
+        engine = self._model.tables_for([*asked, *found.points, *found.weights])
         if variable is None:
             return engine.describe(engine.propagation(found))
-        targets = [target for target in read_targets(self, variable) if target not in found.points]
+        targets = [target for target in asked if target not in found.points]
         is_table = len(targets) > 1 and not any(engine.tables[v].head.basis for v in targets)
         wanted, keep = ([], targets) if is_table else (targets, [])
         return engine.describe(engine.elimination(found, wanted, keep, local=True))
@@ -184,23 +252,24 @@ class HybridNetwork:
     def sample(
         self, n: int, evidence: Findings = None, *, do: Findings = None, seed: int = 0
     ) -> pd.DataFrame:
-        """Draw independent rows from the network, or exactly from its posterior."""
-        tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
-        values = sampling.draw(
-            self._engine, evidence_for(self, evidence, do), check_whole("n", n), rng
-        )
-        return sampling.decoded(tables, {variable: values[variable] for variable in self._graph})
+        """Draw rows from the network, or from its posterior, which is checked as in `query`.
+
+        Rows are independent, except that some may repeat where the tables fail that check.
+        """
+        n, seed = check_whole("n", n), check_whole("seed", seed, least=0)
+        values = checked.draw(self._model.answers, evidence_for(self, evidence, do), n, seed, RTOL)
+        return sampling.decoded(self._model.axes, {v: values[v] for v in self.variables})
 
     def likelihood_weighting(
         self, evidence: Findings = None, *, do: Findings = None, n: int = 100_000, seed: int = 0
     ) -> weighting.WeightedSamples:
-        """Estimate the posterior from `n` weighted draws, where exact inference costs too much.
+        """Estimate the posterior from `n` weighted draws of your own functions, and not of tables.
 
         Every draw agrees with the evidence, and is weighted by the chance of that evidence.
         """
-        tables, rng = self._engine.tables, np.random.default_rng(check_whole("seed", seed, least=0))
-        found = evidence_for(self, evidence, do)
-        return weighting.likelihood_weighting(tables, found, check_whole("n", n), rng)
+        n, seed = check_whole("n", n), check_whole("seed", seed, least=0)
+        found, model = evidence_for(self, evidence, do), self._model
+        return checked.weighted_draws(model.answers, model.axes, found, n, seed)
 
     def log_likelihood(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.Series:
         """Return the log of the probability or density of each row, with missing cells summed out.
@@ -266,58 +335,98 @@ class HybridNetwork:
         return result
 
     def to_networkx(self) -> nx.DiGraph:
-        """Return the graph, with each distribution as the table that inference uses."""
-        return self._graph.copy()
+        """Return the graph, with each distribution as its table if it has one.
+
+        Each table remembers what it was made from. Replace any node's distribution and build again,
+        and the others are fitted afresh to their parents' new ranges.
+        """
+        return self._model.provenance.graph(self._model.graph)
+
+    def _question(
+        self,
+        targets: Sequence[Hashable],
+        evidence: Findings,
+        do: Findings,
+        rtol: float,
+        refine: bool,
+    ) -> tuple[Evidence, Engine | None]:
+        """The evidence, and the engine to ask if its answer is to be taken as it is."""
+        if not (isinstance(rtol, float | Real) and 0 < rtol < 1):
+            raise ModelError(f"rtol must be a number between 0 and 1, not {rtol!r}")
+        model, found = self._model, evidence_for(self, evidence, do)
+        if refine and not model.answers.lost:
+            return found, None
+        named = [*targets, *found.points, *found.weights]
+        if refine or not model.has_tables(named) or any(map(callable, found.weights.values())):
+            model.warn_of_lost_tables(found, targets)
+            return found, None
+        engine = model.tables_for(named)
+        check_domains(engine.tables, found)
+        warn_of_coarse_splits(engine.tables, model.error_of, found)
+        if model.has_coarse_tables:
+            model.warn_of_coarse_tables(engine.ancestors(named, found))
+        return found, engine
 
     def _to_state_(self) -> dict[str, Any]:
-        graph = self.to_networkx()
-        for _, attributes in graph.nodes(data=True):
-            del attributes["distribution"]
-        return {
-            "graph": graph,
-            "tables": [self.conditional(variable) for variable in graph],
-            "order": self._engine.requested_order,
-            "memory_limit": self._settings.memory_limit,
-            "errors": self._errors,
-        }
+        return _stored.state_of(self._model)
 
     @classmethod
     def _from_state_(cls, state: Mapping[str, Any]) -> Self:
-        graph = state["graph"]
-        for variable, table in zip(graph, state["tables"], strict=True):
-            graph.nodes[variable]["distribution"] = distribution_of(table)
-        net = cls(graph, order=state["order"], memory_limit=state["memory_limit"])
-        net._errors = state["errors"]
-        return net
+        graph = _stored.graph_from(state)
+        return cls(graph, order=state["order"], memory_limit=state["memory_limit"])
 
     def __getstate__(self) -> dict[str, Any]:
-        # Pickle refuses most users' functions, so a copy has the tables in their place.
-        return {**vars(self), "_nodes": read_nodes(self._graph)}
+        # Pickle refuses most users' functions. What cloudpickle refuses too keeps only its table.
+        if not self._model.written:
+            return vars(self)
+        try:
+            return {**vars(self), "_model": cloudpickle.dumps(self._model)}
+        except (TypeError, pickle.PicklingError):
+            return {**vars(self), "_model": type(self)._from_state_(self._to_state_())._model}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(self._model, bytes):
+            self._model = pickle.loads(self._model)
 
     def _repr_html_(self) -> str:
         return html_view(self, {"Variables": self.summary()})
 
     def __repr__(self) -> str:
-        continuous = sum(node.states is None for node in self._nodes.values())
-        kinds = f"{len(self._graph) - continuous} discrete and {continuous} continuous variables"
-        return f"<{type(self).__name__}: {kinds}, {counted(self._graph.number_of_edges(), 'arc')}>"
+        graph, continuous = self._model.graph, len(self._model.limits)
+        kinds = f"{len(graph) - continuous} discrete and {continuous} continuous variables"
+        return f"<{type(self).__name__}: {kinds}, {counted(graph.number_of_edges(), 'arc')}>"
 
 
 def axis_of(net: HybridNetwork, variable: Hashable) -> Axis:
-    check_variables(net._engine.tables, [variable])
-    return net._engine.tables[variable].head
+    check_variables(net._model.axes, [variable])
+    return net._model.axes[variable]
+
+
+def structure_of(net: HybridNetwork) -> nx.DiGraph:
+    return net._model.graph.copy()
 
 
 def batch_of(
     net: HybridNetwork, frame: pd.DataFrame, skip_unknown: bool, ignored: Sequence[Hashable] = ()
 ) -> Batch:
-    return Batch(net._engine, frame, net._missing, skip_unknown, ignored)
+    frame = check_indexed_table(frame)
+    model = net._model
+    check_variables(model.axes, ignored)
+    named = [*ignored, *(column for column in frame.columns if column in model.axes)]
+    if not model.has_tables(named):
+        return RowByRow(
+            model.answers, model.axes, frame, net._missing, skip_unknown, ignored, model.limits
+        )
+    engine = model.tables_for(named)
+    if model.has_coarse_tables:
+        model.warn_of_coarse_tables(engine.ancestors(named, Evidence()))
+    axes = model.axes | {variable: table.head for variable, table in engine.tables.items()}
+    return Batch(engine, axes, frame, net._missing, skip_unknown, ignored)
 
 
 def evidence_for(net: HybridNetwork, evidence: Findings, do: Findings) -> Evidence:
-    found = read_evidence(net._engine.tables, evidence, do)
-    warn_of_coarse_splits(net._engine.tables, net._errors, found)
-    return found
+    return read_evidence(net._model.axes, net._model.limits, evidence, do)
 
 
 def read_targets(net: HybridNetwork, variable: Any) -> list[Hashable]:
@@ -327,22 +436,29 @@ def read_targets(net: HybridNetwork, variable: Any) -> list[Hashable]:
             f"ask about one variable or a list of them, not {variable!r}; evidence comes second"
         )
     is_several = isinstance(variable, list | pd.Index | np.ndarray) or (
-        isinstance(variable, tuple) and variable not in net._graph
+        isinstance(variable, tuple) and variable not in net._model.graph
     )
     targets = list(variable) if is_several else [variable]
-    check_variables(net._engine.tables, targets)
+    check_variables(net._model.axes, targets)
     return targets
 
 
-def distribution_of(table: Conditional) -> Continuous | Discrete:
-    states = Table(table).head.labels
-    return Continuous(table) if states is None else Discrete(states, table)
-
-
-def _describe(table: Table) -> dict[str, Any]:
-    parents = [
+def _describe(model: Model, variable: Hashable) -> dict[str, Any]:
+    if not model.has_tables([variable]):
+        parents = ", ".join(map(str, model.graph.pred[variable]))
+        return {
+            **model.axes[variable].describe(),
+            "basis": "no table",
+            "parents": parents,
+            "coefficients": 0,
+        }
+    table = model.tables_for([variable]).tables[variable]
+    named = [
         f"{parent} ({axis.size} {type(axis.basis).__name__.lower()})" if axis.basis else str(parent)
         for parent, axis in table.given.items()
     ]
-    sizes = {"parents": ", ".join(parents), "coefficients": table.coefficients.size}
-    return {**table.head.describe(), **sizes}
+    return {
+        **table.head.describe(),
+        "parents": ", ".join(named),
+        "coefficients": table.coefficients.size,
+    }

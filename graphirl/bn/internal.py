@@ -3,7 +3,7 @@
 from graphirl.bn._infer.evidence import Findings, as_dict
 from graphirl.bn._learn.fit import Arcs
 from graphirl.bn._learn.structure import STRUCTURES
-from graphirl.bn._network import axis_of, batch_of, evidence_for, read_targets
+from graphirl.bn._network import axis_of, batch_of, evidence_for, read_targets, structure_of
 
 __all__ = [
     "STRUCTURES",
@@ -14,4 +14,5 @@ __all__ = [
     "batch_of",
     "evidence_for",
     "read_targets",
+    "structure_of",
 ]

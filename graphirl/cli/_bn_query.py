@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from graphirl import bn, io
+from graphirl.bn.internal import axis_of
 from graphirl.cli._labels import matches, named
 from graphirl.errors import DataError, FileError, offenders
 from graphirl.io.internal import NETWORK_FORMATS, format_suffix
-from graphirl.motbf import Basis, Density
+from graphirl.motbf import Density
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -49,11 +50,11 @@ def _findings(net: bn.HybridNetwork, statements: list[str]) -> dict[Hashable, An
         variable, sign, text = _split(statement, net.variables)
         if variable in findings:
             raise DataError(f"{variable!r} is given twice; write a range as 1..2, or states as a,b")
-        head = net.conditional(variable).head
+        head = axis_of(net, variable)
         findings[variable] = (
             _real(variable, sign, text)
-            if isinstance(head, Basis)
-            else _states(variable, head.tolist(), sign, text)
+            if head.basis
+            else _states(variable, head.labels, sign, text)
         )
     return findings
 
@@ -116,8 +117,10 @@ def _describe(variable: Hashable, posterior: Density | pd.Series) -> str:
         figures = {"mean": posterior.mean(), "deviation": posterior.std()}
         figures |= {f"{level:.0%} quantile": posterior.ppf(level) for level in _LEVELS}
         # Four digits of the spread, so that a narrow posterior far from zero still shows.
-        places = max(3 - int(np.floor(np.log10(posterior.std()))), 0)
+        places = max(3 - int(np.floor(np.log10(posterior.std() or 1))), 0)
         rows = [(name, f"{figure:z.{places}f}") for name, figure in figures.items()]
+        heaviest = posterior.point_masses.nlargest(len(_LEVELS)).sort_index()
+        rows += [(f"chance of {value:g}", f"{chance:.4g}") for value, chance in heaviest.items()]
     else:
         rows = [(str(state), f"{chance:.4g}") for state, chance in posterior.items()]
     width = max(len(name) for name, _ in rows)

@@ -7,7 +7,7 @@ divided, and a clique's full table is never built.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from opt_einsum import paths
 
-from graphirl.contraction._products import Pair, Product, Scope
+from graphirl.contraction._products import Chosen, Pair, Product, Scope
+from graphirl.contraction._sparse import SparsePair
 
 _MANY = 8  # arrays over the same axes, past which they are multiplied as logarithms
 _BULKY = 1_000_000  # entries, past which a message is made again and not kept
@@ -48,6 +49,8 @@ class JoinTree:
         The axes to eliminate. Those inside a group need not be listed.
     keep
         The axes of the result.
+    sparse
+        The leaves that will be `Sparse`, each with about its number of entries.
     """
 
     def __init__(
@@ -57,10 +60,12 @@ class JoinTree:
         sizes: Sequence[int],
         order: Sequence[int],
         keep: Scope,
+        sparse: Mapping[int, int] | None = None,
     ) -> None:
+        self._sparse = dict(sparse or {})
         self._scopes, self._sizes = list(scopes), sizes
         self._holders = Counter([*keep, *(axis for scope in scopes for axis in scope)])
-        self._steps: dict[int, Pair | Product] = {}
+        self._steps: dict[int, Pair | Product | SparsePair] = {}
         self._priors: dict[int, tuple[np.ndarray, Any, Any]] = {}
         self.operations = 0
 
@@ -91,7 +96,7 @@ class JoinTree:
 
     def entries(self, wanted: Collection[int]) -> int:
         """An upper estimate of the numbers held at once, for each row of evidence."""
-        sizes = [self._size(node) for node in range(len(self._scopes))]
+        sizes = [self._sparse.get(node) or self._size(node) for node in range(len(self._scopes))]
         above, kept, rebuilt = self._above(wanted), 0, Counter[int]()
         for node, parent in sorted(self._parents.items()):
             if parent in above and node in self._bulky:
@@ -102,7 +107,7 @@ class JoinTree:
 
     def run(
         self,
-        leaves: Sequence[np.ndarray],
+        leaves: Sequence[Any],
         wanted: Collection[int] = (),
         changed: Collection[int] | None = None,
     ) -> Propagation:
@@ -144,6 +149,16 @@ class JoinTree:
             incoming.update(zip(step.inputs, found, strict=True))
         return Propagation(result.transpose(self._result_axes), log_scale, incoming)
 
+    def draw(self, leaves: Sequence[Any], n: int, rng: np.random.Generator) -> Chosen:
+        """Draw positions on every axis in proportion to the product, for one row of evidence."""
+        messages, memos = dict(enumerate(leaves)), {}
+        for node, step in self._steps.items():
+            messages[node], _, memos[node] = step.up(*map(messages.pop, step.inputs))
+        chosen: Chosen = {}
+        for node, step in reversed(self._steps.items()):
+            step.draw(memos.pop(node), chosen, rng.random(n))
+        return chosen
+
     def _above(self, leaves: Collection[int]) -> set[int]:
         """These leaves and every node between them and the root."""
         found: set[int] = set()
@@ -156,19 +171,26 @@ class JoinTree:
     def _size(self, *nodes: int) -> int:
         return prod(self._sizes[axis] for axis in {a for n in nodes for a in self._scopes[n]})
 
-    def _add(self, step: Pair | Product) -> int:
+    def _add(self, step: Pair | Product | SparsePair) -> int:
         for node in step.inputs:
             self._holders.subtract(self._scopes[node])
         self._holders.update(step.scope)
-        self.operations += self._size(*step.inputs) * (len(step.inputs) - 1)
+        products, first = self._size(*step.inputs) * (len(step.inputs) - 1), step.inputs[0]
+        if first in self._sparse:
+            products = products // self._size(first) * self._sparse[first]
+        self.operations += products
         self._steps[len(self._scopes)] = step
         self._scopes.append(step.scope)
         return len(self._scopes) - 1
 
     def _pair(self, first: int, second: int) -> int:
+        if second in self._sparse:
+            first, second = second, first
+            self._sparse.pop(second, None)  # of two sparse leaves, one is made dense
         a, b = self._scopes[first], self._scopes[second]
         summed = [axis for axis in a if axis in b and self._holders[axis] == 2]
-        return self._add(Pair((first, second), a, b, summed))
+        kind = SparsePair if first in self._sparse else Pair
+        return self._add(kind((first, second), a, b, summed))
 
     def _absorb_small(self, group: Sequence[int]) -> list[int]:
         """Convert a factor's axes at once wherever that leaves it small."""

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 Scope = tuple[int, ...]
+Chosen = dict[int, np.ndarray]  # for some axes, the position of each draw
 
 _TINY, _HUGE = 1e-30, 1e30  # messages whose peak stays in this range need no rescaling
+_DRAW_BLOCK = 4_000_000  # entries
 _SHORT = 2000  # entries; argmax is quicker to call than max, but may copy its array
 
 
@@ -31,7 +33,7 @@ def rescaled(array: np.ndarray) -> tuple[np.ndarray, Any]:
     return array / peaks.reshape(-1, *[1] * (array.ndim - 1)), np.log(peaks)
 
 
-def _moves(source: Scope, target: Sequence[int]) -> tuple[Scope, Scope]:
+def moves(source: Scope, target: Sequence[int]) -> tuple[Scope, Scope]:
     """The transposition from one order of axes to another, and the one back."""
     there = (0, *(source.index(axis) + 1 for axis in target))
     return there, tuple(map(there.index, range(len(there))))
@@ -45,9 +47,9 @@ class Pair:
         shared = [axis for axis in a if axis in b and axis not in summed]
         inner = [axis for axis in a if axis in summed]
         left, right = [axis for axis in a if axis not in b], [axis for axis in b if axis not in a]
-        self.scope = (*shared, *left, *right)
-        self._a_there, self._a_back = _moves(a, shared + left + inner)
-        self._b_there, self._b_back = _moves(b, shared + inner + right)
+        self.scope, self._inner = (*shared, *left, *right), inner
+        self._a_there, self._a_back = moves(a, shared + left + inner)
+        self._b_there, self._b_back = moves(b, shared + inner + right)
         self._left_start = 1 + len(shared)
         self._left_end = self._left_start + len(left)
         self._right_start = self._left_start + len(inner)
@@ -77,6 +79,38 @@ class Pair:
             messages[1] = rescaled(for_b)[0].transpose(self._b_back)
         return messages
 
+    def draw(self, memo: Any, chosen: Chosen, levels: np.ndarray) -> None:
+        """Choose positions on the summed axes, given those on the message's."""
+        if not self._inner:
+            return
+        first, second, a_shape, b_shape = memo
+        shape = (*a_shape[: self._left_end - 1], *b_shape[self._right_start - 1 :])
+        flat = flat_positions([chosen[axis] for axis in self.scope], shape)
+        places, kinds = np.unique(np.broadcast_to(flat, len(levels)), return_inverse=True)
+        shared, left, right = np.unravel_index(places, (*first.shape[1:3], second.shape[3]))
+        n_inner, drawn = first.shape[3], np.empty(len(levels), dtype=np.intp)
+        step = max(_DRAW_BLOCK // n_inner, 1)
+        for start in range(0, len(places), step):
+            block, own = slice(start, start + step), (kinds >= start) & (kinds < start + step)
+            weights = (
+                first[0, shared[block], left[block]] * second[0, shared[block], :, right[block]]
+            )
+            starts = np.arange(len(weights) + 1) * n_inner
+            drawn[own] = pick(weights.ravel(), starts, kinds[own] - start, levels[own]) % n_inner
+        positions = np.unravel_index(drawn, a_shape[self._left_end - 1 :])
+        chosen.update(zip(self._inner, positions, strict=True))
+
+
+def flat_positions(positions: Sequence[np.ndarray], shape: Sequence[int]) -> Any:
+    return np.ravel_multi_index(tuple(positions), tuple(shape)) if len(shape) else 0
+
+
+def pick(weights: np.ndarray, starts: np.ndarray, runs: np.ndarray, levels: np.ndarray) -> Any:
+    """For each level, an entry of its run of weights; run r is `starts[r]:starts[r + 1]`."""
+    totals = np.add.reduceat(weights, starts[:-1])
+    running = np.cumsum(weights / np.repeat(totals, np.diff(starts)))
+    return np.searchsorted(running, runs + levels.clip(1e-9, 1 - 1e-9))
+
 
 def _multiply(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The matrix products of (row, shared, left, inner) and (row, shared, inner, right)."""
@@ -101,7 +135,7 @@ class Product:
 
     def __init__(self, inputs: Sequence[int], scopes: Sequence[Scope]) -> None:
         self.inputs, self.scope = tuple(inputs), scopes[0]
-        self._moves = [_moves(scope, self.scope) for scope in scopes]
+        self._moves = [moves(scope, self.scope) for scope in scopes]
 
     def up(self, *arrays: np.ndarray) -> tuple[np.ndarray, Any, Any]:
         aligned = [a.transpose(there) for a, (there, _) in zip(arrays, self._moves, strict=True)]
@@ -126,6 +160,9 @@ class Product:
             else None
             for n, (_, back) in enumerate(self._moves)
         ]
+
+    def draw(self, memo: Any, chosen: Chosen, levels: np.ndarray) -> None:
+        """Nothing is summed, so there is nothing to choose."""
 
 
 def _split(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from graphirl.io._movement import MOVEMENT_KINDS, MOVEMENT_PARTS
 from graphirl.io._networks import NETWORK_KINDS, NETWORK_PARTS
 from graphirl.io._values import decode, encode
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 # What `save` takes, and what else may be found inside it. A new family of models brings a module
 # with its own two tables. Tags are part of the file format, and a subclass stands above its base.

@@ -6,7 +6,7 @@ from graphirl.bn import HybridNetwork, LearnedNetwork
 from graphirl.errors import FileError
 from graphirl.io._values import Codec, stateful
 from graphirl.motbf import MOP, MTE, Basis, Cells, Conditional, Density, Hats, Spline
-from graphirl.motbf.internal import Nodal
+from graphirl.motbf.internal import Nodal, Posterior
 
 
 def _without_subclasses(codec: Codec) -> Codec:
@@ -35,6 +35,7 @@ def _by_arguments(cls: type[Basis], *names: str) -> Codec:
 NETWORK_KINDS = {
     "learned_network": _without_subclasses(stateful(LearnedNetwork)),
     "network": _without_subclasses(stateful(HybridNetwork)),
+    "posterior": stateful(Posterior),
     "density": stateful(Density),
     "conditional": stateful(Conditional),
 }

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from graphirl.errors import DataError, ModelError, check_whole
 from graphirl.motbf._bases.basis import Basis, Domain
-from graphirl.motbf._bases.gauss import gauss_nodes, subdivide
+from graphirl.motbf._bases.gauss import gauss_nodes, refinement, subdivide
 from graphirl.motbf._bases.piecewise import Piecewise
-from graphirl.motbf._bases.splines import ParentBasis, Spline
+from graphirl.motbf._bases.splines import Nodal, ParentBasis, Spline
 from graphirl.notebook import html_view
 
 _ROUNDING = 1e-9  # of the peak: how far below zero a density may dip and still count as one
@@ -63,6 +63,21 @@ class Density:
     def coefficients(self) -> np.ndarray:
         """The normalised coefficients."""
         return self._coefficients
+
+    @property
+    def error(self) -> float:
+        """For a query's answer, its estimated relative error; NaN if it could not be checked."""
+        return np.nan
+
+    @property
+    def method(self) -> str:
+        """How a query's answer was obtained."""
+        return "given"
+
+    @property
+    def point_masses(self) -> pd.Series:
+        """The probability of each value that has some of its own. `pdf` leaves those out."""
+        return pd.Series([], pd.Index([], dtype=float), float, name="probability")
 
     @cached_property
     def _pieces(self) -> Piecewise:
@@ -118,11 +133,12 @@ class Density:
 
     def mean(self) -> float:
         """Return the mean."""
-        return float(self._pieces.mean()[0])
+        low = self.support()[0]  # far from zero, as at a Unix time, this keeps the digits
+        return low + self._moment(1, low)
 
     def var(self) -> float:
         """Return the variance."""
-        return max(float(self._pieces.moment(2, self.mean())[0]), 0.0)
+        return max(self._moment(2, self.mean()), 0.0)
 
     def std(self) -> float:
         """Return the standard deviation."""
@@ -130,13 +146,40 @@ class Density:
 
     def moment(self, order: int) -> float:
         """Return E[x^order]."""
-        return float(self._pieces.moment(check_whole("order", order, least=0))[0])
+        return self._moment(check_whole("order", order, least=0), 0.0)
 
-    def expect(self, func: Callable[[np.ndarray], ArrayLike]) -> float:
-        """Return E[func(x)] by quadrature, for a function that takes an array."""
-        breaks = subdivide(self.basis.breaks, 1 + 512 // len(self.basis.breaks))
+    def _moment(self, order: int, about: float) -> float:
+        return float(self._pieces.moment(order, about)[0])
+
+    def expect(
+        self,
+        func: Callable[[np.ndarray], ArrayLike] | None = None,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+    ) -> float:
+        """Return E[func(x)] by quadrature, for a function that takes an array; by default E[x].
+
+        Only values from `lb` to `ub` count. With `conditional`, the result is divided by their
+        probability, so `expect(lb=d.ppf(0.99), conditional=True)` is an expected shortfall.
+        """
+        low, high = -np.inf if lb is None else lb, np.inf if ub is None else ub
+        if not low <= high:
+            raise DataError(f"expect needs numbers with lb <= ub, not {lb!r} and {ub!r}")
+        total, chance = self._integral(func or np.asarray, float(low), float(high))
+        if conditional and not chance > 0:
+            raise DataError(f"there is no probability from {low:g} to {high:g} to condition on")
+        return float(total / chance if conditional else total)
+
+    def _integral(self, func: Callable[[np.ndarray], Any], low: float, high: float) -> np.ndarray:
+        """The integrals of func(x) f(x) and of f(x) over a range."""
+        low, high = np.clip([low, high], *self.basis.domain)
+        breaks = subdivide(
+            refinement(low, high, self.basis.breaks), 1 + 512 // len(self.basis.breaks)
+        )
         nodes, weights = (array.ravel() for array in gauss_nodes(breaks, 8))
-        return float(np.sum(weights * self.pdf(nodes) * func(nodes)))
+        masses = weights * self._pieces.pdf(nodes)
+        return np.array([np.sum(masses * func(nodes)), masses.sum()])
 
     def entropy(self) -> float:
         """Return the differential entropy, in nats."""
@@ -151,7 +194,7 @@ class Density:
         import sympy
 
         x = symbol if isinstance(symbol, sympy.Symbol) else sympy.Symbol(str(symbol))
-        low, high = self.support()
+        low, high = self.basis.domain
         inside = self.basis.expression(self.coefficients, x)
         branches = inside.args if isinstance(inside, sympy.Piecewise) else [(inside, True)]
         last = branches[-1][0], x <= high
@@ -180,7 +223,7 @@ def normalised_rows(basis: Basis, rows: np.ndarray, where: Callable[[int], str])
         raise ModelError("Cells and Hats are for parents; use Spline(splits, degree=0 or 1)")
     if not (is_finite := np.isfinite(rows).all(axis=1)).all():
         raise ModelError(f"the density{where(int(is_finite.argmin()))} is not finite")
-    suspects = np.flatnonzero((rows < 0).any(axis=1) | (not isinstance(basis, Spline)))
+    suspects = np.flatnonzero((rows < 0).any(axis=1) | (not isinstance(basis, Spline | Nodal)))
     if len(suspects):
         grid = basis._fine_edges(8)
         functions = basis(grid)

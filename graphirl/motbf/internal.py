@@ -2,22 +2,25 @@
 
 from graphirl.motbf._approximate.choose_basis import BasisChoice, check_basis, find_domain
 from graphirl.motbf._approximate.constructors import DEFAULT_TOL, check_tol
-from graphirl.motbf._approximate.source import Cases, Source, take
+from graphirl.motbf._approximate.source import Cases, Source, n_rows, take
 from graphirl.motbf._approximate.tabulate import (
     Request,
     Tabulated,
+    grid_rows,
     restated,
     tabulate_continuous,
     tabulate_discrete,
 )
 from graphirl.motbf._axes import Axis, ContinuousAxis, DiscreteAxis, read_axis, read_states
 from graphirl.motbf._bases.basis import Domain, check_domain
-from graphirl.motbf._bases.gauss import find_pieces, refinement, subdivide
+from graphirl.motbf._bases.gauss import find_pieces, gauss_nodes, refinement, subdivide
 from graphirl.motbf._bases.moment_matching import binned_moments
+from graphirl.motbf._bases.piecewise import Piecewise
 from graphirl.motbf._bases.splines import Nodal
 from graphirl.motbf._conditional import Table
 from graphirl.motbf._density import check_levels
-from graphirl.motbf._marginals import Probabilities, Window
+from graphirl.motbf._marginals import Densities, Marginal, Probabilities, Window
+from graphirl.motbf._posterior import Accuracy, Posterior
 from graphirl.motbf._potentials.circuit import Circuit, Layout, Outcome
 from graphirl.motbf._potentials.factor import Factor, Points, local_terms
 from graphirl.motbf._potentials.potential import (
@@ -32,18 +35,23 @@ __all__ = [
     "DEFAULT_TOL",
     "FEWEST_POINTS_PER_CELL",
     "MEMORY_LIMIT",
+    "Accuracy",
     "Axis",
     "BasisChoice",
     "Cases",
     "Circuit",
     "ContinuousAxis",
+    "Densities",
     "DiscreteAxis",
     "Domain",
     "Factor",
     "Layout",
+    "Marginal",
     "Nodal",
     "Outcome",
+    "Piecewise",
     "Points",
+    "Posterior",
     "Probabilities",
     "Request",
     "Source",
@@ -58,7 +66,10 @@ __all__ = [
     "check_variables",
     "find_domain",
     "find_pieces",
+    "gauss_nodes",
+    "grid_rows",
     "local_terms",
+    "n_rows",
     "product_of",
     "read_axis",
     "read_states",

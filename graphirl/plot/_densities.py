@@ -20,6 +20,7 @@ from graphirl.plot._panels import (
     MOST_LABELS,
     MOST_PANELS,
     NOTE_HEIGHT,
+    as_drawn,
     chosen_variables,
     titled_panels,
     walled_cells,
@@ -83,7 +84,9 @@ def densities(
     for panel, variable in zip(axes, chosen, strict=False):
         is_present = ~np.isnan(cells[variable])
         layers = [
-            _Layer(column, net.query(variable, None if by is None else {by: state}), colour)
+            _Layer(
+                column, as_drawn(net.query(variable, None if by is None else {by: state})), colour
+            )
             for (state, rows), colour in zip(groups.items(), _COLOURS, strict=False)
             if len(column := cells[variable][rows & is_present])
         ]

@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from graphirl.bn import HybridNetwork, Interval, Likelihood
-from graphirl.bn.internal import Findings, axis_of, evidence_for
+from graphirl.bn.internal import Findings, axis_of, evidence_for, structure_of
 from graphirl.errors import LimitError
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten
 from graphirl.plot._layers import layered
@@ -62,7 +62,7 @@ def network(
         raise LimitError(
             f"a picture takes {_MOST_NODES} variables, not {len(chosen):,}; choose with variables="
         )
-    graph = net.to_networkx()
+    graph = structure_of(net)
     graph.remove_nodes_from(set(graph).difference(chosen))
     seen, forced = ({} if given is None else dict(given) for given in (evidence, do))
     lines = {v: [shorten(v)] for v in graph}

@@ -12,6 +12,7 @@ from graphirl.bn import HybridNetwork
 from graphirl.bn.internal import read_targets
 from graphirl.errors import LimitError, ModelError
 from graphirl.motbf import Basis, Spline
+from graphirl.motbf.internal import Posterior
 from graphirl.plot._figure import INK, literal, shorten
 
 MOST_PANELS = 24
@@ -32,6 +33,11 @@ def chosen_variables(net: HybridNetwork, variables: Any, most: float = math.inf)
     if len(chosen) > most:
         raise LimitError(f"a figure takes {most} variables, not {len(chosen):,}")
     return chosen
+
+
+def as_drawn(posterior: Any) -> Any:
+    """A picture shows no relative error, so it should not send the network after far tails."""
+    return posterior.unchecked() if isinstance(posterior, Posterior) else posterior
 
 
 def titled_panels(variables: list[Hashable], ax: Axes | None) -> list[Axes]:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from graphirl.bn import HybridNetwork
-from graphirl.bn.internal import Findings
+from graphirl.bn.internal import Findings, axis_of
 from graphirl.errors import DataError
 from graphirl.motbf import Density
 from graphirl.plot._figure import ACCENT, FAINT, MUTED, figure_of, literal, shorten
@@ -19,6 +19,7 @@ from graphirl.plot._network import describe
 from graphirl.plot._panels import (
     MOST_LABELS,
     MOST_PANELS,
+    as_drawn,
     chosen_variables,
     titled_panels,
     walled_cells,
@@ -26,6 +27,7 @@ from graphirl.plot._panels import (
 )
 
 _TAIL = 0.002
+_MOST_MASSES = 4
 _THIN = 0.01  # of the axis: a spike this narrow would flatten all else
 
 
@@ -65,6 +67,9 @@ def posteriors(
         before = {variable: net.query(variable) for variable in chosen}
     if not after:
         raise DataError("every variable is fixed, so there is no posterior to draw")
+    before, after = (
+        {v: as_drawn(posterior) for v, posterior in own.items()} for own in (before, after)
+    )
     given = _conditions(evidence, do)
     shown, note = list(after), ""
     if len(shown) > MOST_PANELS:
@@ -78,7 +83,7 @@ def posteriors(
     for panel, variable in zip(axes, shown, strict=True):
         prior, posterior = before[variable], after[variable] if given else None
         if isinstance(prior, Density):
-            _draw_densities(panel, prior, posterior, walled_cells(net.conditional(variable).head))
+            _draw_densities(panel, prior, posterior, walled_cells(axis_of(net, variable).public))
         else:
             _draw_bars(panel, prior, posterior)
     figure = figure_of(axes[0])
@@ -126,6 +131,11 @@ def _draw_densities(
         x = x[(x < low) | (x > high)]
         chances = " → ".join(f"{each.cdf(high) - each.cdf(low):.1%}" for each in densities)
         write_note(ax, line, f"at {(low + high) / 2:g}: {chances}", MUTED)
+    heaviest = densities[-1].point_masses.nlargest(_MOST_MASSES).index.sort_values()
+    for line, value in enumerate(heaviest, len(spikes)):
+        chances = " → ".join(f"{each.point_masses.get(value, 0):.1%}" for each in densities)
+        write_note(ax, line, f"at {value:g}: {chances}", MUTED)
+        ax.axvline(value, 0, 0.6, color=MUTED if posterior is None else ACCENT, lw=1.2, ls=":")
     ax.fill_between(x, prior.pdf(x), facecolor=FAINT, edgecolor=MUTED, lw=0.5, label="prior")
     if posterior is not None:
         ax.plot(x, posterior.pdf(x), color=ACCENT, linewidth=1.8, label="posterior")

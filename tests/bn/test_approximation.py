@@ -188,6 +188,7 @@ def test_an_intervention_between_distant_modes_warns_until_splits_are_given():
         return bn.HybridNetwork(graph)
 
     with pytest.warns(GraphIRLWarning, match="'x' is seldom near 50.*splits="):
-        network(None).query("y", do={"x": 50})
-    found = network(np.arange(-5, 105, 0.5)).query("y", do={"x": 50})
+        network(None).query("y", do={"x": 50}, refine=False)
+    assert network(None).query("y", do={"x": 50}).std() == pytest.approx(1, abs=0.01)
+    found = network(np.arange(-5, 105, 0.5)).query("y", do={"x": 50}, refine=False)
     assert found.std() == pytest.approx(1, abs=0.1)

@@ -33,7 +33,7 @@ def net():
         ("ride", bn.Discrete([0, 1], lambda p: [p["temp"], 0.5]), "'ride'.*sum to one.*at temp="),
         ("ride", bn.Continuous(lambda p: stats.norm(0, p["temp"])), "at temp=-.*domain="),
         ("ride", bn.Discrete([0], motbf.Conditional([0], [1])), "parents in the graph are"),
-        ("temp", bn.Discrete([0, 1], [[0.2, 0.8], [0.8, 0.2]]), "'temp'.*give a function"),
+        ("ride", bn.Discrete([0, 1], [[0.2, 0.8], [0.8, 0.2]]), "'ride'.*give a function"),
         ("temp", bn.Continuous({"winter": stats.norm()}), "'temp'.*give a function"),
         ("temp", bn.Continuous(stats.norm([3, 22])), "'temp'.*Each parameter"),
         ("temp", bn.Continuous(stats.gamma), "'temp'.*Each parameter"),

@@ -26,11 +26,18 @@ from graphirl.motbf.internal import (
 )
 
 _ROWS_AT_GIVEN_SPLITS = 2000
+_HOPELESS_MOVE = 3.0  # deviations of a child, across one cell of a parent
 
 
-def compile_tables(nodes: Mapping[Hashable, Node], settings: Settings) -> dict[Hashable, Tabulated]:
-    """Return each variable's table and its error, parents first. The nodes are left unchanged."""
-    return _Compiler(nodes, settings).tables()
+def compile_tables(
+    nodes: Mapping[Hashable, Node], settings: Settings, *, skips_hopeless: bool = False
+) -> dict[Hashable, Tabulated]:
+    """Return each variable's table and its error, parents first. The nodes are left unchanged.
+
+    `skips_hopeless` leaves out each variable that is far narrower than its parents' cells can be,
+    and all below it. Such a table is the slowest to make, and would fail every check.
+    """
+    return _Compiler(nodes, settings).tables(skips_hopeless)
 
 
 class _Compiler:
@@ -38,23 +45,26 @@ class _Compiler:
 
     def __init__(self, nodes: Mapping[Hashable, Node], settings: Settings) -> None:
         self._nodes = {variable: settings.applied_to(node) for variable, node in nodes.items()}
-        self._tol, self._memory_limit = settings.tol, settings.memory_limit
+        self._tol, self._memory_limit = settings.tol, settings.usable_memory
         self._pilot = Pilot()
         self._domains: dict[Hashable, Domain] = {}
         self._splits: dict[Hashable, Cells | Hats] = {}
         self._made: dict[Hashable, Tabulated] = {}  # by recipe
         self._found: dict[Hashable, Domain] = {}  # by recipe
+        self._hopeless: set[Hashable] = set()  # recipes
 
-    def tables(self) -> dict[Hashable, Tabulated]:
+    def tables(self, skips_hopeless: bool) -> dict[Hashable, Tabulated]:
         watched = self._ancestors_of_waiting_nodes()
         for variable, node in self._nodes.items():
             with naming(variable):
                 self._explore(node, variable in watched)
         self._choose_splits()
-        tables = {}
+        tables: dict[Hashable, Tabulated] = {}
         for variable, node in self._nodes.items():
-            with naming(variable):
-                tables[variable] = self._tabulate(node)
+            is_skipped = skips_hopeless and node.recipe in self._hopeless
+            if not is_skipped and all(parent in tables for parent in node.source.parents):
+                with naming(variable):
+                    tables[variable] = self._tabulate(node)
         return tables
 
     def _ancestors_of_waiting_nodes(self) -> set[Hashable]:
@@ -116,6 +126,9 @@ class _Compiler:
         fixed = {parent: len(points) - 1 for parent, points in splits.items()}
         cells = budget.affordable_cells(self._nodes, wished, fixed, self._tol)
         splits.update({parent: demand.splits(cells[parent]) for parent, demand in demands.items()})
+        for parent, demand in demands.items():
+            most = _HOPELESS_MOVE * cells[parent]
+            self._hopeless.update(recipe for recipe, span in demand.spans.items() if span > most)
         for parent, points in splits.items():
             kind = Hats if self._nodes[parent].through == "hats" else Cells
             self._splits[parent] = kind(points)

@@ -8,7 +8,7 @@ place that moves, as in uniform(0, parent), hats are no better than cells: they 
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +27,16 @@ _RARE, _FEW_STATES, _CELLS_FOR_RARE = 0.1, 6, 128
 
 
 class Demand(NamedTuple):
-    """`share` is the part of the split points that belongs below each point of `grid`."""
+    """`share` is the part of the split points that belongs below each point of `grid`.
+
+    `spans` has, by recipe, about how many of its own deviations a continuous child moves in all.
+    """
 
     grid: np.ndarray
     share: np.ndarray
     jumps: np.ndarray
     cells: int
+    spans: dict[Hashable, float]
 
     def splits(self, cells: int) -> np.ndarray:
         even = np.interp(np.linspace(0, 1, cells + 1), self.share, self.grid)
@@ -43,7 +47,7 @@ def find_demand(
     parent: Node, children: Sequence[Node], domain: Domain, pilot: Pilot, tol: float
 ) -> Demand:
     grid, chances = _survey_grid(pilot.values[parent.variable], domain)
-    squares, jumps = np.zeros(len(chances)), []
+    squares, jumps, spans = np.zeros(len(chances)), [], {}
     is_second_order = parent.through == "hats"
     copies = Counter(child.recipe for child in children)
     for child in {child.recipe: child for child in children}.values():
@@ -52,7 +56,9 @@ def find_demand(
             moves, found = probe.survey(grid)
             is_second_order = is_second_order and not probe.has_moving_cliff(grid)
             own = np.minimum(moves, _LARGEST_MOVE) ** 2
-            if child.states is not None:
+            if child.states is None:
+                spans[child.recipe] = _scale(chances, own)
+            else:
                 own *= _DISCRETE_WEIGHT
                 own *= _boost_for_rare_state(child, pilot, _scale(chances, own))
         squares += copies[child.recipe] * own
@@ -63,7 +69,7 @@ def find_demand(
     cells = _scale(chances, squares) * per_scale
     # A little follows probability alone, for curves that a median does not show.
     share = np.cumsum(np.append(0, need + (0.1 * need.sum() + 1e-9) * chances))
-    return Demand(grid, share / share[-1], np.unique(jumps), max(int(cells), _FEWEST_CELLS))
+    return Demand(grid, share / share[-1], np.unique(jumps), max(int(cells), _FEWEST_CELLS), spans)
 
 
 def _scale(chances: np.ndarray, squares: np.ndarray) -> float:

@@ -1,13 +1,12 @@
 """Exact inference for every row of a table, batched over rows that miss the same cells."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from graphirl.bn._cells import (
-    check_indexed_table,
     describe_cells,
     is_missing,
     real_numbers,
@@ -16,7 +15,7 @@ from graphirl.bn._cells import (
 from graphirl.bn._infer.engine import Engine
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.errors import DataError, offenders
-from graphirl.motbf.internal import Axis, Outcome, check_variables, row_blocks
+from graphirl.motbf.internal import Axis, Domain, Outcome, row_blocks
 
 _ADVICE = "Pass skip_unknown=True to treat such cells as missing"
 
@@ -27,18 +26,21 @@ class Batch:
     def __init__(
         self,
         engine: Engine,
+        axes: Mapping[Hashable, Axis],
         frame: pd.DataFrame,
         marks: Collection[Hashable],
         skip_unknown: bool,
         ignored: Collection[Hashable] = (),
+        limits: Mapping[Hashable, Domain] | None = None,
     ) -> None:
-        frame = check_indexed_table(frame)
-        check_variables(engine.tables, ignored)
-        _check_names(engine.tables, frame.columns.tolist())
-        self._engine, self._index = engine, frame.index
+        """`limits` replace the domains of the axes."""
+        _check_names(axes, frame.columns.tolist())
+        self._engine, self._axes, self._index = engine, axes, frame.index
         self.cells = {
-            variable: _encode(frame[variable], table.head, marks, skip_unknown)
-            for variable, table in engine.tables.items()
+            variable: _encode(
+                frame[variable], axis, (limits or {}).get(variable), marks, skip_unknown
+            )
+            for variable, axis in axes.items()
             if variable in frame.columns and variable not in ignored
         }
 
@@ -70,7 +72,7 @@ class Batch:
 
     def best_guesses(self, variable: Hashable, rows: np.ndarray | None = None) -> Any:
         """The posterior mean, or the most probable state."""
-        head = self._engine.tables[variable].head
+        head = self._axes[variable]
         guesses = self.posteriors(variable, lambda found: found.best_guesses(), 1, rows)
         return head.decode(guesses[:, 0].astype(head.dtype))
 
@@ -105,7 +107,7 @@ class Batch:
                 )
 
     def _points(self, variable: Hashable, rows: np.ndarray) -> np.ndarray:
-        return self.cells[variable][rows].astype(self._engine.tables[variable].head.dtype)
+        return self.cells[variable][rows].astype(self._axes[variable].dtype)
 
 
 def filled(column: pd.Series, rows: np.ndarray, guesses: Any) -> pd.Series:
@@ -136,14 +138,18 @@ def _check_names(variables: Collection[Hashable], columns: list[Hashable]) -> No
 
 
 def _encode(
-    column: pd.Series, head: Axis, marks: Collection[Hashable], skip_unknown: bool
+    column: pd.Series,
+    head: Axis,
+    limits: Domain | None,
+    marks: Collection[Hashable],
+    skip_unknown: bool,
 ) -> np.ndarray:
     absent = is_missing(column, marks)
     if head.basis:
         cells = real_numbers(column)
         if (wrong := np.isnan(cells) & ~absent).any():
             raise DataError(f"{describe_cells(column, wrong)}, where it needs numbers")
-        low, high = head.basis.domain
+        low, high = limits or head.basis.domain
         strange = ~absent & ((cells < low) | (cells > high))
         why = f"outside its domain [{low:.6g}, {high:.6g}], which domains= in bn.fit widens"
     else:

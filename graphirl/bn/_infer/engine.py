@@ -165,7 +165,9 @@ class Engine:
 
     def ask(self, evidence: Evidence, wanted: Variables = (), keep: Variables = ()) -> Outcome:
         """Answer by elimination over the relevant nodes; impossible evidence is an error."""
-        schedule = self.elimination(evidence, wanted, keep, local=True)
+        return self.answer(self.elimination(evidence, wanted, keep, local=True), evidence)
+
+    def answer(self, schedule: Schedule, evidence: Evidence) -> Outcome:
         outcome = self.run(schedule, evidence)
         if outcome.log_total[0] == -np.inf or not self._is_possible(evidence, schedule):
             raise evidence.impossible()

@@ -1,7 +1,7 @@
 """The kinds of evidence, checked and put in the engines' terms."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -10,8 +10,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, offenders
 from graphirl.labels import as_numbers
-from graphirl.motbf import Basis
-from graphirl.motbf.internal import Axis, Table, Window, check_variables
+from graphirl.motbf.internal import Axis, Domain, Table, Window, check_variables
 
 Findings = Mapping[Hashable, Any] | None
 
@@ -37,14 +36,39 @@ class Interval:
 class Likelihood:
     """Uncertain evidence: for each state, the chance of what was seen if that state holds.
 
-    States that are not named have weight zero.
+    States that are not named have weight zero. For a continuous variable, give a function of an
+    array of its values, or a scipy.stats distribution whose density is that function.
     """
 
-    weights: Mapping[Hashable, float]
+    weights: Any
 
     def __post_init__(self) -> None:
-        if not isinstance(self.weights, Mapping | pd.Series):
-            raise DataError(f"a likelihood needs {{state: weight}}, not {self.weights!r}")
+        is_table = isinstance(self.weights, Mapping | pd.Series)
+        if not (is_table or callable(self.weights) or hasattr(self.weights, "logpdf")):
+            raise DataError(
+                f"a likelihood needs {{state: weight}} or a function, not {self.weights!r}"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class LogLikelihood:
+    """The log of a user's likelihood of a continuous variable, within a window."""
+
+    variable: Hashable
+    function: Any
+    window: Window = Window()  # noqa: RUF009
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            if hasattr(self.function, "logpdf"):
+                logs = self.function.logpdf(x)
+            else:
+                logs = np.log(np.broadcast_to(self.function(x), x.shape), dtype=float)
+        if (is_wrong := np.isnan(logs) & np.isfinite(x)).any():
+            raise DataError(
+                f"the likelihood of {self.variable!r} is negative or NaN at {x[is_wrong][0]:.6g}"
+            )
+        return np.where((x >= self.window.low) & (x <= self.window.high), logs, -np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +79,26 @@ class Evidence:
     weights: Mapping[Hashable, Any] = field(default_factory=dict)
     forced: frozenset[Hashable] = frozenset()
 
+    def within(self, variable: Hashable, soft: Any) -> "Evidence":
+        """Add a window, or weights by state, to whatever is known of a variable."""
+        known = self.weights.get(variable)
+        if isinstance(known, LogLikelihood):
+            soft = replace(known, window=_overlap(known.window, soft))
+        elif known is not None:
+            soft = _overlap(known, soft) if isinstance(known, Window) else known * soft
+        return replace(self, weights={**self.weights, variable: soft})
+
+    def at(self, variable: Hashable, value: Any) -> tuple["Evidence", float]:
+        """Fix a variable. Also return the log of the weight that it had there, which is dropped."""
+        weights, log_weight = dict(self.weights), 0.0
+        soft, x = weights.pop(variable, None), np.array([value])
+        with np.errstate(divide="ignore"):
+            if isinstance(soft, Window):
+                log_weight = np.log(soft.low <= value <= soft.high, dtype=float)
+            elif soft is not None:
+                log_weight = soft(x)[0] if callable(soft) else np.log(soft[value])
+        return replace(self, points={**self.points, variable: value}, weights=weights), log_weight
+
     def impossible(self) -> DataError:
         seen = [v for v in (*self.points, *self.weights) if v not in self.forced]
         return DataError(
@@ -62,20 +106,33 @@ class Evidence:
         )
 
 
-def read_evidence(tables: Mapping[Hashable, Table], evidence: Findings, do: Findings) -> Evidence:
+def window_of(soft: Any) -> Window:
+    return soft if isinstance(soft, Window) else getattr(soft, "window", Window())
+
+
+def _overlap(first: Window, second: Window) -> Window:
+    return Window(max(first.low, second.low), min(first.high, second.high))
+
+
+def read_evidence(
+    axes: Mapping[Hashable, Axis],
+    limits: Mapping[Hashable, Domain],
+    evidence: Findings,
+    do: Findings,
+) -> Evidence:
+    """`limits` has the range of values that each continuous variable may be given."""
     evidence, do = as_dict(evidence, "evidence"), as_dict(do, "do")
-    check_variables(tables, [*evidence, *do])
+    check_variables(axes, [*evidence, *do])
     if both := [variable for variable in do if variable in evidence]:
         raise DataError(f"{offenders(both)} cannot be both observed and intervened on")
     points, weights = {}, {}
     for variable, finding in (evidence | do).items():
-        head = tables[variable].head
         is_boxed = isinstance(finding, np.ndarray) and not finding.ndim  # as np.where returns
         plain = finding.item() if is_boxed else finding
-        if head.basis:
-            value: Any = _continuous(variable, head.basis, plain)
+        if variable in limits:
+            value: Any = _continuous(variable, limits[variable], plain)
         else:
-            value = _discrete(variable, head, plain)
+            value = _discrete(variable, axes[variable], plain)
         if isinstance(value, int | float):
             points[variable] = value
         elif variable in do:
@@ -85,8 +142,18 @@ def read_evidence(tables: Mapping[Hashable, Table], evidence: Findings, do: Find
     return Evidence(points, weights, frozenset(do))
 
 
-def outside_domain(variable: Hashable, basis: Basis, what: str) -> DataError:
-    low, high = basis.domain
+def check_domains(tables: Mapping[Hashable, Table], evidence: Evidence) -> None:
+    """Refuse evidence that these tables do not reach."""
+    for variable, found in (*evidence.points.items(), *evidence.weights.items()):
+        if basis := tables[variable].head.basis:
+            is_range = isinstance(found, Window)
+            _continuous(
+                variable, basis.domain, Interval(found.low, found.high) if is_range else found
+            )
+
+
+def outside_domain(variable: Hashable, domain: Domain, what: str) -> DataError:
+    low, high = domain
     return DataError(
         f"{what} is outside the domain [{low:.6g}, {high:.6g}] of {variable!r}. Widen it with "
         "domain=(low, high) in its bn.Continuous, or with domains= in bn.fit"
@@ -99,18 +166,21 @@ def as_dict(findings: Findings, name: str) -> dict[Hashable, Any]:
     return {} if findings is None else dict(findings.items())
 
 
-def _continuous(variable: Hashable, basis: Basis, finding: Any) -> float | Window:
-    low, high = basis.domain
+def _continuous(variable: Hashable, domain: Domain, finding: Any) -> Any:
+    low, high = domain
+    if isinstance(finding, Likelihood) and not isinstance(finding.weights, Mapping | pd.Series):
+        return LogLikelihood(variable, finding.weights)
     if isinstance(finding, Interval):
         if finding.high <= low or finding.low >= high:
-            raise outside_domain(variable, basis, str(finding))
+            raise outside_domain(variable, domain, str(finding))
         return Window(finding.low, finding.high)
-    if not isinstance(finding, Real) or finding != finding:
+    if not isinstance(finding, Real) or not np.isfinite(float(finding)):
         raise DataError(
-            f"{variable!r} is continuous, so it takes a number or a bn.Interval, not {finding!r}"
+            f"{variable!r} is continuous, so it takes a number, a bn.Interval or a "
+            f"bn.Likelihood of a function, not {finding!r}"
         )
     if not low <= float(finding) <= high:
-        raise outside_domain(variable, basis, str(finding))
+        raise outside_domain(variable, domain, str(finding))
     return float(finding)
 
 
@@ -122,6 +192,8 @@ def _discrete(variable: Hashable, axis: Axis, finding: Any) -> int | np.ndarray:
             raise DataError(f"the states of {variable!r} are not numbers; give a set of states")
         return ((numbers >= finding.low) & (numbers <= finding.high)).astype(float)
     if isinstance(finding, Likelihood):
+        if not isinstance(finding.weights, Mapping | pd.Series):
+            raise DataError(f"{variable!r} is discrete, so its likelihood is {{state: weight}}")
         by_state = dict(finding.weights.items())
     elif isinstance(finding, Mapping | pd.Series):
         raise DataError(f"wrap the weights for {variable!r} in bn.Likelihood")
@@ -143,3 +215,25 @@ def _discrete(variable: Hashable, axis: Axis, finding: Any) -> int | np.ndarray:
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise DataError(f"the evidence on {variable!r} needs weights of zero or more, not all zero")
     return np.bincount(axis.encode(variable, list(by_state)), weights, axis.size)
+
+
+def read_event(axes: Mapping[Hashable, Axis], event: Findings, given: Evidence) -> Evidence | None:
+    """The evidence and the event together; None if the evidence rules the event out."""
+    event = as_dict(event, "the event")
+    if not event or any(isinstance(finding, Likelihood) for finding in event.values()):
+        raise DataError(
+            "an event gives one or more variables a value, an Interval or a set of states"
+        )
+    unbounded = {v: (-np.inf, np.inf) for v, axis in axes.items() if axis.basis}
+    asked, both = read_evidence(axes, unbounded, event, None), given
+    for variable in event:
+        axis: Any = axes[variable]
+        soft = asked.weights.get(variable)
+        if soft is None:
+            x = asked.points[variable]
+            soft = Window(x, x) if axis.basis else 1.0 * (axis.points == x)
+        if variable not in given.points:
+            both = both.within(variable, soft)
+        elif not axis.weigh(soft, given.points[variable]):
+            return None
+    return both

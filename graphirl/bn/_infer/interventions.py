@@ -5,7 +5,7 @@ a mixture of two separate humps, with the right mean and far too wide a spread.
 """
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 
@@ -19,10 +19,10 @@ _LUMPY_ALONE, _LUMPY_AMONG_OTHERS = 1.5, 6.0
 
 
 def warn_of_coarse_splits(
-    tables: Mapping[Hashable, Table], errors: Mapping[Hashable, float], found: Evidence
+    tables: Mapping[Hashable, Table], error_of: Callable[[Hashable], float], found: Evidence
 ) -> None:
     for child, table in tables.items() if found.forced else ():
-        if child in found.forced or not errors[child]:  # a table given as such is the model
+        if child in found.forced or not error_of(child):  # a table given as such is the model
             continue
         for parent in found.forced.intersection(table.given):
             if _is_lumpy(table, parent, found.points[parent]):

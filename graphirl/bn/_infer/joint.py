@@ -22,7 +22,7 @@ from graphirl.notebook import html_view
 class JointPosterior:
     """The posterior of several variables, at least one of them continuous.
 
-    It stays in factorised form, and each method is an exact query.
+    It stays in factorised form, and each method is a query.
     """
 
     variables: tuple[Hashable, ...]
@@ -43,7 +43,10 @@ class JointPosterior:
             shapes = {variable: array.shape for variable, array in encoded.items()}
             raise DataError(f"the values' shapes do not broadcast: {shapes}") from None
         points = {variable: array.ravel() for variable, array in zip(values, arrays, strict=True)}
-        heights, soft = np.ones(arrays[0].size), self._evidence.weights
+        return self._heights(points).reshape(arrays[0].shape)[()]
+
+    def _heights(self, points: Mapping[Hashable, np.ndarray]) -> np.ndarray:
+        heights, soft = np.ones(len(next(iter(points.values())))), self._evidence.weights
         for variable in (variable for variable in points if variable in soft):
             heights *= self._head(variable).weigh(soft[variable], points[variable])
         schedule = self._engine.elimination(self._with_points(points))
@@ -52,7 +55,7 @@ class JointPosterior:
             heights[block] *= np.exp(
                 self._engine.run(schedule, evidence).log_total - self._log_evidence
             )
-        return heights.reshape(arrays[0].shape)[()]
+        return heights
 
     def marginal(self, variable: Hashable) -> Density | pd.Series:
         """Return the posterior of one of the variables."""
@@ -84,7 +87,9 @@ class JointPosterior:
         """Draw samples. `random_state` is a seed or a NumPy generator."""
         rng = np.random.default_rng(random_state)
         values = draw(self._engine, self._evidence, check_whole("size", size), rng)
-        return decoded(self._engine.tables, {v: values[v] for v in self.variables})
+        return decoded(
+            {v: self._head(v) for v in self.variables}, {v: values[v] for v in self.variables}
+        )
 
     def _head(self, variable: Hashable) -> Axis:
         return self._engine.tables[variable].head
@@ -101,33 +106,47 @@ class JointPosterior:
 
 
 def marginal(engine: Engine, evidence: Evidence, variable: Hashable) -> Density | pd.Series:
-    head = engine.tables[variable].head
     if variable not in evidence.points:
         return engine.ask(evidence, [variable]).marginals[variable].labelled(variable)
-    if head.basis:
-        raise DataError(
-            f"{variable!r} is fixed at {evidence.points[variable]:g}, so it has no density"
-        )
+    posterior = certain(variable, engine.tables[variable].head.states, evidence)
     if engine.log_evidence(evidence)[0] == -np.inf:
         raise evidence.impossible()
-    return head.marginal(1.0 * (head.points == evidence.points[variable])[None]).labelled(variable)
+    return posterior
 
 
-def joint(
-    engine: Engine, evidence: Evidence, variables: Sequence[Hashable]
-) -> JointPosterior | pd.Series:
+def certain(variable: Hashable, states: pd.Index | None, evidence: Evidence) -> pd.Series:
+    """The posterior of a variable that the evidence fixes."""
+    value = evidence.points[variable]
+    if states is None:
+        raise DataError(f"{variable!r} is fixed at {value:g}, so it has no density")
+    return pd.Series(1.0 * (np.arange(len(states)) == value), states.view(), name=variable)
+
+
+def check_free(evidence: Evidence, variables: Sequence[Hashable]) -> None:
     if not variables or len(set(variables)) < len(variables):
         raise DataError("a joint posterior needs a list of distinct variables")
     if fixed := [variable for variable in variables if variable in evidence.points]:
         raise DataError(f"the evidence fixes {offenders(fixed)}; leave it out of the query")
-    heads = [engine.tables[variable].head for variable in variables]
-    if any(head.basis for head in heads):
+
+
+def joint(engine: Engine, evidence: Evidence, variables: Sequence[Hashable]) -> Any:
+    check_free(evidence, variables)
+    heads = {variable: engine.tables[variable].head for variable in variables}
+    if any(head.basis for head in heads.values()):
         if (log_evidence := engine.log_evidence(evidence)[0]) == -np.inf:
             raise evidence.impossible()
         return JointPosterior(tuple(variables), engine, evidence, log_evidence)
     table = engine.ask(evidence, keep=variables).result[0].clip(0)
-    codes = np.indices(table.shape).reshape(table.ndim, -1)
+    return labelled_table(table / table.sum(), variables, heads)
+
+
+def labelled_table(
+    chances: np.ndarray, variables: Sequence[Hashable], axes: Mapping[Hashable, Axis]
+) -> pd.Series:
+    # Codes of the smallest type: pandas would otherwise hold several times the table's memory.
+    codes = np.indices(chances.shape, np.min_scalar_type(-max(chances.shape) - 1))
+    levels = [axes[variable].states for variable in variables]
     index = pd.MultiIndex(
-        levels=[head.states for head in heads], codes=codes, names=list(variables)
+        levels, codes.reshape(chances.ndim, -1), names=list(variables), verify_integrity=False
     )
-    return pd.Series(table.ravel() / table.sum(), index, name="probability")
+    return pd.Series(chances.ravel(), index, name="probability", copy=False)

@@ -10,13 +10,20 @@ import pandas as pd
 from graphirl.bn._infer.engine import Engine
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.labels import label_index
-from graphirl.motbf.internal import Table, row_blocks
+from graphirl.motbf.internal import Axis, row_blocks
 
 
 def draw(
     engine: Engine, evidence: Evidence, n: int, rng: np.random.Generator
 ) -> dict[Hashable, np.ndarray]:
     """Return encoded values of every variable."""
+    return draw_below(engine, draw_above(engine, evidence, n, rng), n, rng)
+
+
+def draw_above(
+    engine: Engine, evidence: Evidence, n: int, rng: np.random.Generator
+) -> dict[Hashable, np.ndarray]:
+    """Draw the variables that the evidence depends on."""
     observed = [v for v in (*evidence.points, *evidence.weights) if v not in evidence.forced]
     if observed and engine.log_evidence(evidence)[0] == -np.inf:
         raise evidence.impossible()
@@ -28,7 +35,13 @@ def draw(
         values[variable] = _draw_one(
             engine, replace(evidence, points=values), variable, rng.random(n)
         )
-    values = {variable: np.broadcast_to(value, n) for variable, value in values.items()}
+    return values
+
+
+def draw_below(
+    engine: Engine, known: Mapping[Hashable, Any], n: int, rng: np.random.Generator
+) -> dict[Hashable, np.ndarray]:
+    values = {variable: np.broadcast_to(value, n) for variable, value in known.items()}
     for variable, table in engine.tables.items():
         if variable not in values:
             values[variable] = table.draw(values, rng.random(n))
@@ -48,9 +61,7 @@ def _draw_one(
     return np.concatenate(drawn)
 
 
-def decoded(
-    tables: Mapping[Hashable, Table], values: Mapping[Hashable, np.ndarray]
-) -> pd.DataFrame:
+def decoded(axes: Mapping[Hashable, Axis], values: Mapping[Hashable, np.ndarray]) -> pd.DataFrame:
     """Tabulate encoded values in the user's labels."""
-    columns = [tables[variable].head.decode(x) for variable, x in values.items()]
+    columns = [axes[variable].decode(x) for variable, x in values.items()]
     return pd.DataFrame(dict(enumerate(columns))).set_axis(label_index(values), axis=1)

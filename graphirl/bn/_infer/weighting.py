@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._infer.sampling import decoded
 from graphirl.errors import DataError
-from graphirl.motbf.internal import Points, Table, check_variables, row_blocks
+from graphirl.motbf.internal import Axis, Points, Table, check_variables, row_blocks
 from graphirl.notebook import html_view
 
 
@@ -22,14 +22,14 @@ class WeightedSamples:
     Standard errors can be trusted only if `effective_size` is at least in the hundreds.
     """
 
-    _tables: Mapping[Hashable, Table]
+    _axes: Mapping[Hashable, Axis]
     _values: Mapping[Hashable, np.ndarray]
     _log_weights: np.ndarray
 
     @property
     def samples(self) -> pd.DataFrame:
         """A row for each draw."""
-        return decoded(self._tables, self._values)
+        return decoded(self._axes, self._values)
 
     @property
     def weights(self) -> np.ndarray:
@@ -48,8 +48,8 @@ class WeightedSamples:
 
     def estimate(self, variable: Hashable) -> pd.DataFrame:
         """Return `estimate` and `standard_error` for each state, or for the mean and the std."""
-        check_variables(self._tables, [variable])
-        head, values, weights = self._tables[variable].head, self._values[variable], self.weights
+        check_variables(self._axes, [variable])
+        head, values, weights = self._axes[variable], self._values[variable], self.weights
         if head.basis:
             mean = weights @ values
             std = np.sqrt(weights @ (values - mean) ** 2)
@@ -88,11 +88,18 @@ def likelihood_weighting(
                 log_weights += np.log(chances)
             else:
                 values[variable] = table.draw(values, rng.random(n))
+    return weighted({v: table.head for v, table in tables.items()}, values, log_weights)
+
+
+def weighted(
+    axes: Mapping[Hashable, Axis], values: Mapping[Hashable, np.ndarray], log_weights: np.ndarray
+) -> WeightedSamples:
+    n = len(log_weights)
     if log_weights.max() == -np.inf:
         raise DataError(
             f"none of {n:,} draws fits the evidence: it is impossible, or n is too small"
         )
-    return WeightedSamples(tables, values, log_weights)
+    return WeightedSamples(axes, {variable: values[variable] for variable in axes}, log_weights)
 
 
 def _draw_within(

@@ -12,7 +12,8 @@ from graphirl.bn._learn.columns import read_column, warn_of_totals
 from graphirl.bn._learn.parameters import learn_table
 from graphirl.bn._learn.structure import STRUCTURES, Rules, Search, limit_splits, numbered_arcs
 from graphirl.bn._learn.variables import Variable
-from graphirl.bn._network import HybridNetwork, axis_of, distribution_of
+from graphirl.bn._network import HybridNetwork, axis_of, structure_of
+from graphirl.bn._provenance import distribution_of
 from graphirl.bn._specification.nodes import check_dag
 from graphirl.errors import DataError, ModelError, check_whole, offenders
 from graphirl.labels import label_index
@@ -119,7 +120,7 @@ def fit(
     )
     if prior is not None:
         frame, weights, named, domains = _with_prior(frame, prior, prior_rows, marks, domains, seed)
-        dag = prior.to_networkx() if dag is None else dag
+        dag = structure_of(prior) if dag is None else dag
     check_variables(dict.fromkeys(frame.columns), [*(named or []), *domains])
     variables = {
         name: read_column(

@@ -1,15 +1,21 @@
 """What a modeller puts on a node."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypeAlias
 
 from graphirl.errors import ModelError
 from graphirl.motbf.internal import BasisChoice, Domain, check_basis, check_domain
 
 
 @dataclass(frozen=True, eq=False)
-class Discrete:
+class _Distribution:
+    # Set on a table that `to_networkx` hands out: the network that it is from, and its variable.
+    _origin: Any = field(default=None, init=False, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Discrete(_Distribution):
     """The distribution of a variable with a list of states.
 
     Parameters
@@ -22,21 +28,36 @@ class Discrete:
         function gets a mapping of parent values: one label for each discrete parent, and arrays
         that broadcast for the continuous ones. These are columns, with a row for each case, so
         the function may also return a (case, state) array. The states must hold all the mass.
+        It may also be a formula, such as ``"poisson(2 * x)"``, or, under discrete parents, an array
+        with an axis for each parent and a last one for the states.
+    parents
+        The order of such an array's axes. By default that of the graph's nodes.
     """
 
     states: Sequence[Hashable]
     probabilities: Any
+    _: KW_ONLY
+    parents: Sequence[Hashable] | None = None
+    _call: Any = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_call", _call_of(self.probabilities, is_discrete=True))
+
+    def to_sympy(self) -> Any:
+        """Return the formula as a sympy function of its arguments, in scipy.stats's order."""
+        return _need_formula(self._call).to_sympy()
 
 
 @dataclass(frozen=True, eq=False)
-class Continuous:
+class Continuous(_Distribution):
     """The distribution of a real variable.
 
     Parameters
     ----------
     density
         A `scipy.stats` distribution, or a function that returns one for a mapping of parent values
-        as `Discrete` describes. A `motbf.Density` or `motbf.Conditional` is used exactly as it is.
+        as `Discrete` describes, or a formula such as ``"norm(2 * x, 1)"``, with the names and
+        arguments of scipy.stats. A `motbf.Density` or `motbf.Conditional` is used as it is.
     domain
         The range to model; the density is cut off there and normalised. By default, and at an
         infinite end, it holds all but the far tails.
@@ -52,14 +73,98 @@ class Continuous:
     splits: Sequence[float] | None = None
     basis: BasisChoice | None = None
     through: str | None = None
+    _call: Any = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "_call", _call_of(self.density, is_discrete=False))
         if self.domain is not None:
             object.__setattr__(self, "domain", check_domain(self.domain, may_be_open=True))
         if self.basis is not None:
             check_basis(self.basis)
         if self.through is not None:
             check_through(self.through)
+
+    def to_sympy(self) -> Any:
+        """Return the formula as a sympy function of its arguments, in scipy.stats's order."""
+        return _need_formula(self._call).to_sympy()
+
+
+@dataclass(frozen=True, eq=False)
+class Deterministic(_Distribution):
+    """A variable that its parents fix.
+
+    It is discrete if it is a comparison, with the states False and True, if it chooses among
+    labels, or if all its parents are discrete. Otherwise it is continuous, and may have point
+    masses.
+
+    Parameters
+    ----------
+    formula
+        Text over the parents' names, in Python's notation; docs/formulas.md lists what it may hold.
+        Or a function of a mapping of parent values, as `Discrete` describes. A formula is better:
+        it is split into small steps, and can be saved.
+
+    Examples
+    --------
+    >>> Deterministic("max(loss - 500, 0)").to_sympy()
+    Max(0, loss - 500)
+    """
+
+    formula: Any
+    _expression: Any = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.formula, str):
+            from graphirl.bn._specification.formula import parse_value  # sympy is slow to load
+
+            object.__setattr__(self, "_expression", parse_value(self.formula))
+        elif not callable(self.formula):
+            raise ModelError(f"expected a formula's text or a function, not {self.formula!r}")
+
+    def to_sympy(self) -> Any:
+        """Return the formula as a sympy expression."""
+        return _need_formula(self._expression)
+
+
+@dataclass(frozen=True, eq=False)
+class CompoundSum(_Distribution):
+    """The sum of a random number of independent losses. It has a point mass at zero.
+
+    Parameters
+    ----------
+    count
+        The number of losses: a whole number or a discrete `scipy.stats` distribution.
+    loss
+        The distribution of each, which is continuous and not negative.
+
+    Either may be a formula or a function of the parents, which have to be discrete:
+    ``CompoundSum("claims", "lognorm(1, scale=2000)")`` adds up as many losses as its parent says.
+    """
+
+    count: Any
+    loss: Any
+    _calls: Any = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        count = _call_of(self.count, is_discrete=True, may_be_number=True)
+        object.__setattr__(self, "_calls", (count, _call_of(self.loss, is_discrete=False)))
+
+
+Distribution: TypeAlias = Discrete | Continuous | Deterministic | CompoundSum
+
+
+def _call_of(given: Any, **options: bool) -> Any:
+    if not isinstance(given, str):
+        return None
+    from graphirl.bn._specification.formula import parse_distribution
+
+    return parse_distribution(given, **options)
+
+
+def _need_formula(parsed: Any) -> Any:
+    if parsed is None:
+        raise ModelError("this distribution was not given as a formula")
+    return parsed
 
 
 def check_through(through: str) -> None:

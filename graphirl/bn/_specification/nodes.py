@@ -1,4 +1,4 @@
-"""Check a user's graph, and read each node's distribution."""
+"""A variable as the user wrote it."""
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -9,15 +9,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphirl.bn._specification.distributions import Continuous, Discrete
-from graphirl.errors import ModelError, offenders
-from graphirl.labels import as_numbers
-from graphirl.motbf import Basis, Conditional, Density
+from graphirl.bn._specification.rules import Rule, Step
+from graphirl.errors import ModelError
 from graphirl.motbf.internal import (
     Domain,
     Source,
     Table,
-    read_states,
 )
 
 
@@ -26,17 +23,27 @@ class Node:
     """One variable as the user gave it. `states` is None if it is continuous.
 
     `table` is set if the distribution is a MoTBF or a table already. `basis` and `through` are None
-    where the network's settings apply.
+    where the network's settings apply. A node with a `rule` is deterministic.
     """
 
     variable: Hashable
     source: Source
     states: pd.Index | None
-    table: Table | None
+    table: Table | None = None
     domain: Domain | None = None
     splits: np.ndarray | None = None
     basis: Any = None
     through: str | None = None
+    rule: Rule | None = None
+
+    @property
+    def has_steps(self) -> bool:
+        return any(isinstance(parent, Step) for parent in self.source.parents)
+
+    @property
+    def is_approximated(self) -> bool:
+        """Whether a table of it would only come close to what was written."""
+        return self.table is None and (self.states is None or bool(self.source.continuous))
 
     @property
     def needs_splits(self) -> bool:
@@ -56,7 +63,8 @@ def naming(variable: Hashable) -> Iterator[None]:
     try:
         yield
     except ModelError as error:
-        raise ModelError(f"variable {variable!r}: {error}") from error.__cause__
+        owner = variable.owner if isinstance(variable, Step) else variable
+        raise ModelError(f"variable {owner!r}: {error}") from error.__cause__
 
 
 def check_dag(graph: nx.DiGraph) -> None:
@@ -67,64 +75,3 @@ def check_dag(graph: nx.DiGraph) -> None:
     if not nx.is_directed_acyclic_graph(graph):
         cycle = [edge[0] for edge in nx.find_cycle(graph)]
         raise ModelError(f"the graph has a cycle: {' -> '.join(map(repr, [*cycle, cycle[0]]))}")
-
-
-def read_nodes(graph: nx.DiGraph) -> dict[Hashable, Node]:
-    """Read the nodes, parents first."""
-    check_dag(graph)
-    given = dict(graph.nodes(data="distribution"))
-    if bare := [v for v, found in given.items() if not isinstance(found, Discrete | Continuous)]:
-        raise ModelError(
-            f'each node needs a bn.Discrete or bn.Continuous as its "distribution"; '
-            f"there is none at {offenders(bare)}"
-        )
-    nodes: dict[Hashable, Node] = {}
-    for variable in nx.topological_sort(graph):
-        parents = {parent: nodes[parent].states for parent in graph.predecessors(variable)}
-        with naming(variable):
-            nodes[variable] = _read_node(variable, given[variable], parents)
-    return nodes
-
-
-def _read_node(
-    variable: Hashable,
-    given: Discrete | Continuous,
-    parents: dict[Hashable, pd.Index | None],
-) -> Node:
-    if isinstance(given, Discrete):
-        states, source = read_states(None, given.states), given.probabilities
-        table = _ready_table(source, states, parents)
-        return Node(variable, Source(source, parents), states, table)
-    source, basis = given.density, given.basis
-    if isinstance(source, Density) and not parents and given.domain in (None, source.support()):
-        source = Conditional(source.basis, source.coefficients)
-    table = _ready_table(source, None, parents)
-    fixed = basis if table is None else table.head.basis
-    domain = fixed.domain if isinstance(fixed, Basis) else given.domain
-    if given.domain not in (None, domain):
-        raise ModelError(f"its basis fixes the domain at {domain}, so it cannot be {given.domain}")
-    splits = None if given.splits is None else as_numbers(np.ravel(given.splits).tolist())
-    if splits is not None and not np.isfinite(splits).all():
-        raise ModelError(f"its split points must be finite numbers, not {given.splits!r}")
-    source = Source(source, parents)
-    return Node(variable, source, None, table, domain, splits, basis, given.through)
-
-
-def _ready_table(
-    source: object, states: pd.Index | None, parents: dict[Hashable, pd.Index | None]
-) -> Table | None:
-    if not isinstance(source, Conditional):
-        return None
-    if set(source.given) != set(parents):
-        raise ModelError(
-            f"its table is given ({offenders(list(source.given))}), but its parents in the graph "
-            f"are ({offenders(list(parents))})"
-        )
-    table = Table(source)
-    axes = [("itself", table.head, states)]
-    axes += [(repr(parent), axis, parents[parent]) for parent, axis in table.given.items()]
-    for name, axis, expected in axes:
-        if axis.labels != (None if expected is None else expected.tolist()):
-            kind = "continuous" if expected is None else f"having the states {offenders(expected)}"
-            raise ModelError(f"its table does not treat {name} as {kind}")
-    return table

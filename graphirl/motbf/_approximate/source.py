@@ -1,5 +1,6 @@
 """Call a user's distribution, or function of the parents, for many rows of parent values."""
 
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -10,11 +11,12 @@ import pandas as pd
 
 from graphirl.errors import ModelError, offenders
 from graphirl.motbf._conditional import describe_parents
+from graphirl.motbf._posterior import Posterior
 
 # Encoded values of the parents, with one entry of each array for each case.
 Cases = Mapping[Hashable, np.ndarray]
 
-_OLD_AND_NEW_NAMES = {"cdf": "cdf", "sf": "ccdf", "ppf": "icdf"}  # scipy.stats has two interfaces
+_NEW_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf"}  # scipy.stats has two interfaces
 _USE_A_FUNCTION = " To depend on parents, give a function: lambda p: table[p[parent]]"
 
 
@@ -35,7 +37,10 @@ class Source:
 
     def at(self, rows: Cases) -> "Laws":
         """The continuous distributions at these rows."""
-        groups = list(self._answers(rows))
+        groups = [
+            (members, law.unchecked() if isinstance(law, Posterior) else law)
+            for members, law in self._answers(rows)
+        ]
         for members, law in groups:
             if not _is_continuous(law):
                 raise ModelError(
@@ -61,6 +66,28 @@ class Source:
                     f"{_USE_A_FUNCTION if self.parents and not self.is_function else ''}"
                 ) from error
         return table
+
+    def logpmf(self, rows: Cases, state: Any) -> np.ndarray | None:
+        """One state's log-probability by row, if every answer is a scipy.stats distribution."""
+        logs = np.empty(n_rows(rows))
+        for members, answer in self._answers(rows):
+            if not hasattr(answer, "logpmf"):
+                return None
+            logs[members] = np.ravel(answer.logpmf(float(state)))
+        return logs
+
+    def values(self, rows: Cases) -> np.ndarray:
+        """By row, the result of a function that returns values and not distributions."""
+        with np.errstate(all="ignore"):
+            groups = [(members, np.ravel(answer)) for members, answer in self._answers(rows)]
+        kinds = {answer.dtype.kind for _, answer in groups}
+        results = np.empty(n_rows(rows), dtype=float if kinds <= set("iuf") else object)
+        for members, answer in groups:
+            if len(answer) not in (1, len(members)) or hasattr(answer[0], "cdf"):
+                where = self.describe(rows, members[0])
+                raise ModelError(f"its function must return one value for each case{where}")
+            results[members] = answer
+        return results
 
     def configurations(self, rows: Cases) -> list[np.ndarray]:
         """Group the rows' numbers by the states of their discrete parents."""
@@ -100,6 +127,8 @@ class Source:
             try:
                 answer = self.given(parents)
             except Exception as error:
+                if isinstance(error, ModelError):
+                    raise
                 raise ModelError(self._complaint(error, rows, members[0])) from error
             yield members, answer
 
@@ -152,19 +181,26 @@ class Laws:
         masses[lost, np.where(below[lost, 0] > 0.5, 0, -1)] = 1.0
         return masses / masses.sum(axis=1, keepdims=True), inside
 
-    def _tabulate(self, name: str, arguments: np.ndarray) -> np.ndarray:
+    def evaluate(self, name: str, arguments: np.ndarray) -> np.ndarray:
+        """Call a scipy.stats method, as (row, argument). Invalid parameters give NaN."""
         table = np.empty((n_rows(self.rows), arguments.shape[-1]))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # SciPy's, about extreme quantiles
             for members, law in self.groups:
-                at = arguments[members] if arguments.ndim == 2 else arguments
+                is_whole = len(self.groups) == 1
+                at = arguments[members] if arguments.ndim == 2 and not is_whole else arguments
                 try:
-                    table[members] = _method(law, name)(at)
+                    table[slice(None) if is_whole else members] = _call(law, name, at)
                 except (TypeError, ValueError) as error:
                     raise ModelError(
                         f"its distribution's {name} raised {error!r}"
                         f"{self.source.describe(self.rows, members[0])}. Each parameter must be "
                         "given, as one number or as an expression in the parents"
                     ) from error
+        return table
+
+    def _tabulate(self, name: str, arguments: np.ndarray) -> np.ndarray:
+        table = self.evaluate(name, arguments)
         if (invalid := np.isnan(table).any(axis=1)).any():
             advice = " If a parent cannot take that value, give it a domain=."
             raise ModelError(
@@ -176,14 +212,29 @@ class Laws:
 
 
 def _method(law: Any, name: str) -> Any:
-    return getattr(law, name, None) or getattr(law, _OLD_AND_NEW_NAMES[name], None)
+    return getattr(law, name, None) or getattr(law, _NEW_NAMES.get(name, name), None)
+
+
+def _call(law: Any, name: str, x: np.ndarray) -> np.ndarray:
+    if (method := _method(law, name)) is None:  # a user's own class may lack these two
+        return np.log(law.pdf(x)) if name == "logpdf" else _call(law, "ppf", 1 - x)
+    if (
+        name == "sf"
+        and getattr(getattr(law, "dist", None), "name", "") == "beta"
+        and not law.kwds
+        and len(law.args) == 2
+    ):
+        # SciPy's sf of a beta takes ten times as long as these two calls of its cdf.
+        (a, b), rest = law.args, 1 - law.cdf(x)
+        return np.where(rest < 1e-4, law.dist.cdf(np.where(rest < 1e-4, 1 - x, 0), b, a), rest)
+    return method(x)
 
 
 def _is_continuous(law: Any) -> bool:
-    if not (hasattr(law, "pdf") and all(_method(law, name) for name in _OLD_AND_NEW_NAMES)):
+    if not all(_method(law, name) for name in ("pdf", "cdf", "sf", "ppf")):
         return False
-    # In scipy's newer interface both kinds have a pdf and a pmf.
-    return not (hasattr(law, "pmf") and np.any(law.pmf(law.median()) > 0))
+    # In scipy's newer interface both kinds have a pdf and a pmf, and no public base class.
+    return not any(base.__name__ == "DiscreteDistribution" for base in type(law).__mro__)
 
 
 def _advice(law: Any) -> str:
@@ -193,7 +244,7 @@ def _advice(law: Any) -> str:
     if isinstance(law, Mapping | list):
         return _USE_A_FUNCTION
     if isinstance(law, Real | np.ndarray):
-        return " For a value that its parents fix, add a little noise: stats.norm(value, small)"
+        return " A value that its parents fix belongs in bn.Deterministic"
     return " It needs the methods pdf, cdf, sf and ppf"
 
 
@@ -211,7 +262,11 @@ def _by_state(answer: Any, states: pd.Index, n_cases: int) -> Any:
             raise KeyError
         return [answer[state] for state in states]
     if hasattr(answer, "pmf"):
-        return answer.pmf(np.asarray(states, dtype=float)[:, None, None])
+        counts = np.asarray(states, dtype=float)[:, None, None]
+        try:
+            return answer.pmf(counts)
+        except OverflowError:  # SciPy's binomial raises this at a chance near the smallest float
+            return np.exp(answer.logpmf(counts))
     if isinstance(answer, np.ndarray) and answer.ndim > 1 and len(answer) == n_cases:
         return np.moveaxis(answer, -1, 0)
     return answer

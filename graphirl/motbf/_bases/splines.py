@@ -169,9 +169,15 @@ class Nodal(LocalBasis):
     def __init__(self, breaks: np.ndarray, degree: int) -> None:
         super().__init__(breaks, degree, (len(breaks) - 1) * (degree + 1))
 
+    @cached_property
+    def rule(self) -> tuple[np.ndarray, np.ndarray]:
+        """The Gauss nodes and their weights."""
+        nodes, weights = gauss_nodes(self.breaks, self.degree + 1)
+        return nodes.ravel(), weights.ravel()
+
     @property
     def _points(self) -> np.ndarray:
-        return gauss_nodes(self.breaks, self.degree + 1)[0].ravel()
+        return self.rule[0]
 
     def _local(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pieces, shares = find_pieces(self.breaks, x)

@@ -1,0 +1,137 @@
+"""Answer from the user's own functions: on grids if they are affordable, and else by sampling."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphirl.bn._infer.evidence import Evidence
+from graphirl.bn._refine.grid import solve_on_grids
+from graphirl.bn._refine.importance import solve_by_sampling
+from graphirl.bn._refine.question import Question, Solved, independent_parts
+from graphirl.bn._specification.forward import Values
+from graphirl.bn._specification.functions import UserFunction
+from graphirl.bn._specification.nodes import Node
+from graphirl.bn._specification.rules import Step
+from graphirl.errors import LimitError, ModelError, offenders
+
+_ANSWERS_KEPT = 64
+_ANY_ERROR = 1e3  # for evidence that only has to be possible
+_FEW_DIMENSIONS = 12  # up to which draws come from sampling, whose draws meet the evidence exactly
+
+
+class ChangedFunction(ModelError):
+    """A user's function no longer gives what it gave when the network was built."""
+
+
+class Solver:
+    """Keeps its latest answers. Each is seeded, so a kept one is the same as a new one."""
+
+    def __init__(
+        self,
+        nodes: Mapping[Hashable, Node],
+        functions: Mapping[Hashable, Sequence[UserFunction]],
+        memory_limit: float,
+    ) -> None:
+        self._nodes, self._functions, self._memory_limit = nodes, functions, memory_limit
+        self._kept: dict[Any, Solved] = {}
+
+    def findings(
+        self, evidence: Evidence, wanted: Sequence[Hashable], rtol: float
+    ) -> dict[Hashable, tuple[Any, str]]:
+        """Each wanted variable's finding and method."""
+        found = {}
+        for part in independent_parts(self._nodes, evidence, wanted):
+            solved = self._solve(part, rtol if part.wanted else _ANY_ERROR)
+            if solved.log_evidence == -np.inf:
+                raise evidence.impossible()
+            if len(solved.findings) < len(part.wanted):
+                raise LimitError(f"no method found the posterior of {offenders(part.wanted)}")
+            found.update({v: (finding, solved.method) for v, finding in solved.findings.items()})
+        return found
+
+    def log_ratio(self, evidence: Evidence, given: Evidence | None, rtol: float) -> Solved:
+        """The log-probability of some evidence, given a part of it or given nothing."""
+        above, below = (
+            {_key(part): part for part in independent_parts(self._nodes, own, ())} if own else {}
+            for own in (evidence, given)
+        )
+        signs = {key: (key in above) - (key in below) for key in above | below}
+        each = rtol / max(sum(map(abs, signs.values())), 1) ** 0.5
+        total, errors, methods = 0.0, [0.0], {"exact"}
+        for key, part in (below | above).items():
+            solved = self._solve(part, each if signs[key] else _ANY_ERROR)
+            if given and key in below and solved.log_evidence == -np.inf:
+                raise given.impossible()
+            if signs[key]:
+                total += signs[key] * solved.log_evidence
+                errors.append(solved.log_error)
+                methods.add(solved.method)
+        method = next(name for name in ("sampling", "grid", "exact") if name in methods)
+        return Solved(total, float(np.hypot.reduce(errors)), {}, method)
+
+    def draws(self, evidence: Evidence, n: int, seed: int, rtol: float) -> tuple[Values, float]:
+        """Posterior draws of the random variables that bear on the evidence, and their error."""
+        values: Values = {}
+        error = 0.0
+        for number, part in enumerate(independent_parts(self._nodes, evidence, ())):
+            wanted = tuple(v for v in part.hidden if not part.nodes[v].rule)
+            solved = self._choose(replace(part, wanted=wanted, seed=(seed, number)), rtol, n)
+            if solved.log_evidence == -np.inf or solved.draws is None:
+                raise evidence.impossible()
+            values.update({variable: solved.draws[variable] for variable in wanted})
+            error = max(error, solved.error)
+        return values, error
+
+    def check_functions(self, variables: Sequence[Hashable]) -> None:
+        owners = {held: v for v in variables for held in self._functions.get(v, ())}
+        if changed := [variable for held, variable in owners.items() if held.has_changed()]:
+            raise ChangedFunction(
+                f"the function of {offenders(changed)} no longer gives what it gave when the "
+                "network was built. It is random, or reads something that has changed since"
+            )
+
+    def _solve(self, question: Question, rtol: float) -> Solved:
+        if (key := (_key(question), rtol)) not in self._kept:
+            if len(self._kept) >= _ANSWERS_KEPT:
+                del self._kept[next(iter(self._kept))]
+            self._kept[key] = self._choose(question, rtol, 0)
+        return self._kept[key]
+
+    def _choose(self, question: Question, rtol: float, n_draws: int) -> Solved:
+        self.check_functions([v.owner if isinstance(v, Step) else v for v in question.nodes])
+        size = sum(not question.nodes[variable].rule for variable in question.hidden)
+        sampled = None
+        if n_draws and 0 < size <= _FEW_DIMENSIONS and not question.pinned:
+            sampled = solve_by_sampling(question, rtol, n_draws)
+            if sampled.draws and sampled.error <= rtol:
+                return sampled
+        gridded = solve_on_grids(question, rtol, self._memory_limit, n_draws)
+        if (
+            gridded
+            and gridded.error <= rtol
+            and (gridded.log_evidence > -np.inf or gridded.method == "exact")
+        ):
+            return gridded
+        sampled = sampled or solve_by_sampling(question, rtol, n_draws)
+        found = [
+            solved for solved in (gridded, sampled) if solved and solved.log_evidence > -np.inf
+        ]
+        if question.pinned and not (found or gridded):
+            raise LimitError(
+                f"{offenders(question.pinned)} is observed exactly, which takes a grid, and this "
+                "one would be too large. Give a narrow bn.Interval, or add noise to it"
+            )
+        return min(found, key=lambda solved: solved.error, default=sampled)
+
+
+def _key(question: Question) -> Hashable:
+    evidence = question.evidence
+    soft = {v: w.tobytes() if isinstance(w, np.ndarray) else w for v, w in evidence.weights.items()}
+    return (
+        tuple(question.nodes),
+        tuple(evidence.points.items()),
+        tuple(soft.items()),
+        question.wanted,
+    )

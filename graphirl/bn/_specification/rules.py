@@ -1,0 +1,69 @@
+"""How a deterministic variable follows from others."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphirl.motbf.internal import Cases, Window
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A hidden variable that holds one part of its owner's formula."""
+
+    owner: Hashable
+
+    def __repr__(self) -> str:
+        return f"a step of {self.owner!r}"
+
+
+class Rule(NamedTuple):
+    """A function of encoded values, with what is known of its form. NaN means undefined.
+
+    `kind` is "smooth"; "max" or "min" of two smooth `parts`; or "compare", which is one where the
+    `relation` holds between its one part and zero.
+    """
+
+    function: Callable[[Cases], Any]
+    inputs: tuple[Hashable, ...] = ()
+    kind: str = "smooth"
+    parts: tuple["Rule", ...] = ()
+    relation: Any = None
+
+    def __call__(self, cases: Cases, n: int) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(np.asarray(self.function(cases), dtype=float), n)
+
+
+def tidy(values: np.ndarray) -> np.ndarray:
+    """Round to twelve digits or so, after which 0.1 + 0.2 is the same state as 0.3."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(np.round(mantissas * 2.0**42) / 2.0**42, exponents) + 0.0
+
+
+def is_same(values: np.ndarray, point: float) -> np.ndarray:
+    return np.isclose(values, point, rtol=1e-12, atol=0)
+
+
+def is_within(values: np.ndarray, window: Window) -> np.ndarray:
+    if window.low == window.high:
+        return is_same(values, window.low)
+    return (values >= window.low) & (values <= window.high)
+
+
+def numbered(rule: Rule, values: np.ndarray) -> Rule:
+    """Turn a rule's results into positions among these sorted, tidy values."""
+
+    def position(cases: Cases) -> Any:
+        return np.searchsorted(values, tidy(np.asarray(rule.function(cases), dtype=float)))
+
+    return Rule(position, rule.inputs)
+
+
+def numeric_states(values: np.ndarray) -> pd.Index:
+    if (np.abs(values) < 2**42).all() and (values == np.round(values)).all():
+        return pd.Index(values.astype(int))
+    return pd.Index([float(f"{value:.12g}") for value in values])

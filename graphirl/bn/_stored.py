@@ -1,0 +1,66 @@
+"""A network as the state that a file holds, and back as a graph to build from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import networkx as nx
+
+from graphirl.bn._compile.settings import Settings
+from graphirl.bn._model import Model
+from graphirl.bn._provenance import Provenance, distribution_of
+from graphirl.errors import FileError, offenders
+from graphirl.motbf.internal import DEFAULT_TOL, Table, Tabulated
+
+
+def state_of(model: Model) -> dict[str, Any]:
+    """Each variable's table if it has one, and what was written if that is data."""
+    from graphirl.bn._specification.stored import stored_form  # scipy.stats is slow to load
+
+    written = {}
+    for variable, given in model.written.items():
+        table = model.nodes[variable].table
+        written[variable] = stored_form(given)
+        if table and variable not in model.fits and not written[variable]:
+            written[variable] = stored_form(distribution_of(table.conditional))
+    if bare := [v for v, form in written.items() if not form and not model.has_tables([v])]:
+        raise FileError(
+            f"cannot save {offenders(bare)}: files hold no code, and a deterministic variable, or "
+            "one below it, has no table to save in a function's place. Write it as a formula"
+        )
+    # Tables that wait are not made for a file that can make them again.
+    is_needed = any(not form for v, form in written.items() if v not in model.engine.tables)
+    tables = {v: fit.table for v, fit in model.fits.items()} if is_needed else model.engine.tables
+    basis = model.settings.basis
+    return {
+        "graph": model.graph,
+        "tables": [tables[v].conditional if v in tables else None for v in model.graph],
+        "order": model.order,
+        "memory_limit": model.settings.memory_limit,
+        "errors": {
+            v: (model.fits[v].error if is_needed else model.error_of(v)) if v in tables else 0.0
+            for v in model.graph
+        },
+        "written": {variable: form for variable, form in written.items() if form},
+        "settings": [
+            basis if isinstance(basis, str) else "spline",
+            model.settings.tol,
+            model.settings.through,
+        ],
+    }
+
+
+def graph_from(state: Mapping[str, Any]) -> nx.DiGraph:
+    graph, written = state["graph"], {}
+    if forms := state.get("written"):  # format 1 has tables alone
+        from graphirl.bn._specification.stored import from_stored_form
+
+        written = {variable: from_stored_form(form) for variable, form in forms.items()}
+    basis, tol, through = state.get("settings", ("spline", DEFAULT_TOL, "hats"))
+    fits = {
+        variable: Tabulated(Table(table), state["errors"][variable])
+        for variable, table in zip(graph, state["tables"], strict=True)
+        if table
+    }
+    parents = {variable: set(graph.pred[variable]) for variable in graph}
+    settings = Settings(basis, tol, through, state["memory_limit"])
+    return Provenance(settings, written, fits, parents).graph(graph)

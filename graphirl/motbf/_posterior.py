@@ -1,0 +1,247 @@
+"""A density that answers a query: it may have point masses, and it knows how far to trust itself.
+
+Its coefficients are right, in relative terms, within a *resolved* range. A question about a tail
+beyond that range goes back to the network, as a query of its own about that tail alone.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from graphirl.errors import GraphIRLWarning, ModelError
+from graphirl.motbf._bases.basis import Basis, Domain
+from graphirl.motbf._density import Density, check_levels
+
+_FAINTEST = 1e-12  # of several points, those with less probability beyond them are not followed
+_FEW_POINTS = 8
+_NONE = np.empty(0)
+
+
+class Tails(Protocol):
+    """The network's side of a posterior."""
+
+    def chance(self, low: float, high: float) -> float: ...
+
+    def given(self, low: float, high: float) -> "Posterior": ...
+
+    def density_at(self, x: float) -> float: ...
+
+
+class Accuracy(NamedTuple):
+    """`is_heavy` says that the moments depend on where the tails are cut."""
+
+    error: float
+    method: str
+    resolved: Domain = (-np.inf, np.inf)
+    is_heavy: bool = False
+
+
+class Posterior(Density):
+    """The coefficients describe the share of the probability that is not in point masses."""
+
+    _accuracy: Accuracy
+    _atoms: np.ndarray
+    _masses: np.ndarray
+    _tails: Tails | None
+
+    @classmethod
+    def of(
+        cls,
+        basis: Basis,
+        coefficients: np.ndarray,
+        accuracy: Accuracy,
+        atoms: np.ndarray = _NONE,
+        masses: np.ndarray = _NONE,
+        tails: Tails | None = None,
+    ) -> Self:
+        posterior = cls._trusted(basis, coefficients)
+        posterior._accuracy, posterior._tails = accuracy, tails
+        posterior._atoms, posterior._masses = atoms, masses
+        return posterior
+
+    @property
+    def error(self) -> float:
+        return self._accuracy.error
+
+    @property
+    def method(self) -> str:
+        return self._accuracy.method
+
+    @property
+    def point_masses(self) -> pd.Series:
+        return pd.Series(self._masses, self._atoms, name="probability", copy=True)
+
+    @property
+    def _share(self) -> float:
+        share = 1 - float(self._masses.sum())
+        return share if share > 1e-14 else 0.0
+
+    def unchecked(self) -> "Posterior":
+        """The same density, taken as it is in its tails. That is enough for a picture."""
+        accuracy = Accuracy(self.error, self.method)
+        return Posterior.of(self.basis, self.coefficients, accuracy, self._atoms, self._masses)
+
+    def support(self) -> Domain:
+        ends = np.append(self._atoms, self.basis.domain if self._share else [])
+        return float(ends.min()), float(ends.max())
+
+    def pdf(self, x: ArrayLike) -> Any:
+        points, (low, high) = np.asarray(x, dtype=float), self._accuracy.resolved
+        heights = np.array(self._share * super().pdf(points))
+        is_far = ((points < low) | (points > high)) & np.isfinite(points)
+        if self._tails and points.size <= _FEW_POINTS:
+            heights[is_far] = [self._tails.density_at(float(point)) for point in points[is_far]]
+        elif is_far.size and is_far.all():
+            self._warn_of_tail(f"ask for at most {_FEW_POINTS} points at a time")
+        return heights[()]
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return self._beyond(np.asarray(x, dtype=float), -1)
+
+    def sf(self, x: ArrayLike) -> Any:
+        return self._beyond(np.asarray(x, dtype=float), 1)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        levels = check_levels(q)
+        return self._quantiles(levels, 1 - levels)
+
+    def isf(self, q: ArrayLike) -> Any:
+        levels = check_levels(q)
+        return self._quantiles(1 - levels, levels)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        return self._own_ppf(np.asarray(np.random.default_rng(random_state).random(size)))[()]
+
+    def _moment(self, order: int, about: float) -> float:
+        if self._accuracy.is_heavy and order:
+            warnings.warn(
+                "this posterior's tails are so heavy that its moments depend on where they are "
+                "cut, and may not exist. Use its quantiles, or give the variable a domain=",
+                GraphIRLWarning,
+                stacklevel=3,
+            )
+        smooth = self._share * super()._moment(order, about)
+        return smooth + float(self._masses @ (self._atoms - about) ** order)
+
+    def _integral(self, func: Callable[[np.ndarray], Any], low: float, high: float) -> np.ndarray:
+        first, last = self._accuracy.resolved
+        if low > last or high < first:
+            if self._tails:
+                if not (chance := self._tails.chance(low, high)):
+                    return np.zeros(2)
+                return chance * self._tails.given(low, high).unchecked()._integral(func, low, high)
+            self._warn_of_tail()
+        is_inside = (self._atoms >= low) & (self._atoms <= high)
+        atoms, masses = self._atoms[is_inside], self._masses[is_inside]
+        on_atoms = [np.sum(masses * func(atoms)) if len(atoms) else 0.0, masses.sum()]
+        return self._share * super()._integral(func, low, high) + on_atoms
+
+    def entropy(self) -> float:
+        if len(self._atoms):
+            raise ModelError("a distribution with point masses has no differential entropy")
+        return Density._trusted(self.basis, self.coefficients).entropy()
+
+    def to_sympy(self, symbol: Any = "x") -> Any:
+        import sympy
+
+        x = symbol if isinstance(symbol, sympy.Symbol) else sympy.Symbol(str(symbol))
+        smooth, pairs = super().to_sympy(x), zip(self._atoms, self._masses, strict=True)
+        spikes = [mass * sympy.DiracDelta(x - atom) for atom, mass in pairs]
+        return sympy.Add(self._share * smooth, *spikes) if spikes else smooth
+
+    def _own_beyond(self, x: np.ndarray, side: int) -> np.ndarray:
+        """P(X ≤ x) for side −1, and P(X > x) for side 1, from the coefficients alone."""
+        passed = np.searchsorted(self._atoms, x, side="right")
+        if side < 0:
+            on_atoms, smooth = np.append(0, np.cumsum(self._masses)), super().cdf(x)
+        else:
+            on_atoms, smooth = np.append(np.cumsum(self._masses[::-1])[::-1], 0), super().sf(x)
+        return np.array(np.minimum(self._share * smooth + on_atoms[passed], 1.0))
+
+    def _own_ppf(self, levels: np.ndarray) -> np.ndarray:
+        if not len(self._atoms):
+            return np.array(super().ppf(levels))
+        tops = self._own_beyond(self._atoms, -1)
+        passed = np.searchsorted(tops, levels - 1e-15)
+        rest = levels - np.append(0, np.cumsum(self._masses))[passed]
+        nearest = np.minimum(passed, len(tops) - 1)
+        if not self._share:
+            return np.array(self._atoms[nearest])
+        is_on_atom = (passed < len(tops)) & (levels >= (tops - self._masses)[nearest])
+        return np.where(
+            is_on_atom, self._atoms[nearest], super().ppf((rest / self._share).clip(0, 1))
+        )
+
+    def _beyond(self, x: np.ndarray, side: int, scale: float = 1.0) -> Any:
+        chances, end = self._own_beyond(x, side), self._accuracy.resolved[side > 0]
+        is_far = (side * x > side * end) & np.isfinite(x)
+        if not is_far.any() or scale < _FAINTEST:
+            return chances[()]
+        if not self._tails:
+            self._warn_of_tail()
+            return chances[()]
+        nearest = side * float((side * x[is_far]).min())
+        window = _tail_from(nearest, side)
+        chance = self._tails.chance(*window)
+        is_further = is_far & (x != nearest)
+        chances[is_far] = chance
+        if chance and is_further.any():
+            tail = self._tails.given(*window)
+            chances[is_further] *= tail._beyond(x[is_further], side, scale * chance)
+        return chances[()]
+
+    def _quantiles(self, below: np.ndarray, above: np.ndarray, scale: float = 1.0) -> Any:
+        values = self._own_ppf(below)
+        for side, levels in ((-1, below), (1, above)):
+            end = self._accuracy.resolved[side > 0]
+            is_far = (side * values > side * end) & (levels > 0) & (levels < 0.5)
+            if not is_far.any():
+                continue
+            if not self._tails or scale < _FAINTEST:
+                self._warn_of_tail("ask for a less extreme quantile")
+                continue
+            values[is_far], window = end, _tail_from(end, side)
+            if chance := self._tails.chance(*window):
+                shares = np.minimum(levels[is_far] / chance, 1.0)
+                both = (shares, 1 - shares) if side < 0 else (1 - shares, shares)
+                values[is_far] = self._tails.given(*window)._quantiles(*both, scale * chance)
+        return values[()]
+
+    def _warn_of_tail(self, remedy: str = "") -> None:
+        low, high = self._accuracy.resolved
+        warnings.warn(
+            f"this density is resolved only from {low:.6g} to {high:.6g}, and its relative error "
+            f"is unknown further out; {remedy if self._tails else 'query the network again'}",
+            GraphIRLWarning,
+            stacklevel=4,
+        )
+
+    def _to_state_(self) -> dict[str, Any]:
+        own = {"atoms": self._atoms, "masses": self._masses, "accuracy": self._accuracy._asdict()}
+        return {**super()._to_state_(), **own}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        checked = Density(state["basis"], state["coefficients"])
+        accuracy = Accuracy(**state["accuracy"])
+        return cls.of(
+            checked.basis, checked.coefficients, accuracy, state["atoms"], state["masses"]
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_tails": None}  # a copy does not take the whole network along
+
+    def _repr_html_(self) -> str:
+        return Density._repr_html_(self.unchecked())
+
+    def __repr__(self) -> str:
+        spikes = f", {1 - self._share:.4g} in point masses" if len(self._atoms) else ""
+        return f"{Density.__repr__(self.unchecked())[:-1]}{spikes}>"
+
+
+def _tail_from(x: float, side: int) -> Domain:
+    return (-np.inf, x) if side < 0 else (float(np.nextafter(x, np.inf)), np.inf)
