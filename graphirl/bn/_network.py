@@ -9,38 +9,33 @@ import cloudpickle
 import networkx as nx
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from graphirl.bn import _stored
-from graphirl.bn._cells import check_indexed_table
 from graphirl.bn._compile.settings import Settings
 from graphirl.bn._infer import joint, sampling, weighting
-from graphirl.bn._infer.batch import Batch, filled
 from graphirl.bn._infer.engine import Engine, Plan
 from graphirl.bn._infer.evidence import Evidence, Findings, check_domains, read_event, read_evidence
 from graphirl.bn._infer.interventions import warn_of_coarse_splits
 from graphirl.bn._infer.orders import Order
 from graphirl.bn._model import Model
+from graphirl.bn._predictions import Predictions
 from graphirl.bn._refine import joint as checked
 from graphirl.bn._refine.answers import RTOL, UNCHECKED, labelled, with_accuracy
 from graphirl.bn._refine.estimate import Estimate
-from graphirl.bn._refine.rows import RowByRow
 from graphirl.errors import DataError, ModelError, check_whole, counted
 from graphirl.labels import label_index
 from graphirl.motbf import Conditional, Potential
 from graphirl.motbf.internal import (
     DEFAULT_TOL,
     MEMORY_LIMIT,
-    Axis,
     BasisChoice,
-    check_levels,
     check_variables,
     product_of,
 )
 from graphirl.notebook import html_view
 
 
-class HybridNetwork:
+class HybridNetwork(Predictions):
     """A Bayesian network of discrete and continuous variables, with any arcs between them.
 
     Each distribution is approximated by a table of MoTBFs, in which inference is exact. Every
@@ -77,8 +72,6 @@ class HybridNetwork:
     >>> HybridNetwork(graph).query("season", {"temp": 10}).round(2).to_dict()
     {'winter': 0.87, 'summer': 0.13}
     """
-
-    _missing: tuple[Any, ...] = ()  # the values that mark a missing cell in a table
 
     def __init__(
         self,
@@ -271,69 +264,6 @@ class HybridNetwork:
         found, model = evidence_for(self, evidence, do), self._model
         return checked.weighted_draws(model.answers, model.axes, found, n, seed)
 
-    def log_likelihood(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.Series:
-        """Return the log of the probability or density of each row, with missing cells summed out.
-
-        Parameters
-        ----------
-        frame
-            A table with columns named after variables. Other columns are ignored, and a variable
-            with no column is missing throughout.
-        skip_unknown
-            Treat an unseen state, or a value outside its domain, as missing and not as an error.
-        """
-        scores = batch_of(self, frame, skip_unknown).log_likelihood()
-        return pd.Series(scores, frame.index, name="log_likelihood")
-
-    def predict(
-        self, frame: pd.DataFrame, variable: Hashable, *, skip_unknown: bool = False
-    ) -> pd.Series:
-        """Return a variable's most probable state, or its posterior mean, for each row.
-
-        Its own column, if there is one, is ignored. See `log_likelihood` for the rest.
-        """
-        guesses = batch_of(self, frame, skip_unknown, [variable]).best_guesses(variable)
-        return pd.Series(guesses, frame.index, name=variable)
-
-    def predict_proba(
-        self, frame: pd.DataFrame, variable: Hashable, *, skip_unknown: bool = False
-    ) -> pd.DataFrame:
-        """Return a discrete variable's posterior, rows × states. See `predict`."""
-        if (states := axis_of(self, variable).states) is None:
-            raise DataError(f"{variable!r} is continuous; use predict or predict_quantiles")
-        batch = batch_of(self, frame, skip_unknown, [variable])
-        return pd.DataFrame(
-            batch.posteriors(variable, lambda found: found.rows, len(states)),
-            frame.index,
-            states.view(),
-        )
-
-    def predict_quantiles(
-        self,
-        frame: pd.DataFrame,
-        variable: Hashable,
-        levels: ArrayLike = (0.05, 0.5, 0.95),
-        *,
-        skip_unknown: bool = False,
-    ) -> pd.DataFrame:
-        """Return a continuous variable's posterior quantiles, rows × levels. See `predict`."""
-        if not axis_of(self, variable).basis:
-            raise DataError(f"{variable!r} is discrete; use predict or predict_proba")
-        chances = check_levels(levels).ravel()
-        batch = batch_of(self, frame, skip_unknown, [variable])
-        found = batch.posteriors(
-            variable, lambda densities: densities.quantiles(chances), len(chances)
-        )
-        return pd.DataFrame(found, frame.index, chances)
-
-    def impute(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.DataFrame:
-        """Return a copy of a table with each missing cell predicted from the rest of its row."""
-        batch, result = batch_of(self, frame, skip_unknown), frame.copy()
-        for variable, cells in batch.cells.items():
-            if len(rows := np.flatnonzero(np.isnan(cells))):
-                result[variable] = filled(frame[variable], rows, batch.best_guesses(variable, rows))
-        return result
-
     def to_networkx(self) -> nx.DiGraph:
         """Return the graph, with each distribution as its table if it has one.
 
@@ -398,31 +328,8 @@ class HybridNetwork:
         return f"<{type(self).__name__}: {kinds}, {counted(graph.number_of_edges(), 'arc')}>"
 
 
-def axis_of(net: HybridNetwork, variable: Hashable) -> Axis:
-    check_variables(net._model.axes, [variable])
-    return net._model.axes[variable]
-
-
 def structure_of(net: HybridNetwork) -> nx.DiGraph:
     return net._model.graph.copy()
-
-
-def batch_of(
-    net: HybridNetwork, frame: pd.DataFrame, skip_unknown: bool, ignored: Sequence[Hashable] = ()
-) -> Batch:
-    frame = check_indexed_table(frame)
-    model = net._model
-    check_variables(model.axes, ignored)
-    named = [*ignored, *(column for column in frame.columns if column in model.axes)]
-    if not model.has_tables(named):
-        return RowByRow(
-            model.answers, model.axes, frame, net._missing, skip_unknown, ignored, model.limits
-        )
-    engine = model.tables_for(named)
-    if model.has_coarse_tables:
-        model.warn_of_coarse_tables(engine.ancestors(named, Evidence()))
-    axes = model.axes | {variable: table.head for variable, table in engine.tables.items()}
-    return Batch(engine, axes, frame, net._missing, skip_unknown, ignored)
 
 
 def evidence_for(net: HybridNetwork, evidence: Findings, do: Findings) -> Evidence:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from graphirl.bn._cells import check_table, is_missing, real_numbers
 from graphirl.bn._learn.fit import Arcs, fit
-from graphirl.bn._network import axis_of
+from graphirl.bn._predictions import axis_of
 from graphirl.errors import DataError, offenders
 from graphirl.motbf.internal import check_levels
 from graphirl.tables import as_pandas

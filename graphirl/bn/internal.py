@@ -3,16 +3,24 @@
 from graphirl.bn._infer.evidence import Findings, as_dict
 from graphirl.bn._learn.fit import Arcs
 from graphirl.bn._learn.structure import STRUCTURES
-from graphirl.bn._network import axis_of, batch_of, evidence_for, read_targets, structure_of
+from graphirl.bn._network import evidence_for, read_targets, structure_of
+from graphirl.bn._predictions import axis_of, batch_of
+from graphirl.bn._refine.importance import log_weights
+from graphirl.bn._refine.proposal import Mixture, propose
+from graphirl.bn._refine.spreads import trapezoid
 
 __all__ = [
     "STRUCTURES",
     "Arcs",
     "Findings",
+    "Mixture",
     "as_dict",
     "axis_of",
     "batch_of",
     "evidence_for",
+    "log_weights",
+    "propose",
     "read_targets",
     "structure_of",
+    "trapezoid",
 ]

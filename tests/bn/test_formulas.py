@@ -203,7 +203,7 @@ def test_a_compound_sum_takes_its_count_from_a_parent():
     assert net.query("n", {"s": 0})[0] == pytest.approx(1)
     with pytest.raises(ModelError, match="discrete parents only"):
         bn.HybridNetwork(model(r=stats.gamma(2), s=(bn.CompoundSum("poisson(r)", "expon()"), "r")))
-    with pytest.raises(ModelError, match="'s'.*no negative values"):
+    with pytest.raises(ModelError, match=r"'s'.*no negative values"):
         bn.HybridNetwork(model(s=bn.CompoundSum(3, stats.norm())))
 
 
@@ -283,7 +283,7 @@ def test_formulas_are_saved_and_still_checked(tmp_path):
     assert (load(path).cdf(0), load(path).error) == (pytest.approx(np.exp(-2)), cost.error)
     graph.nodes["fails"]["distribution"] = bn.Deterministic(lambda p: p["R"] - p["S"])
     graph.remove_nodes_from(["alarm", "cost"])
-    with pytest.raises(FileError, match="cannot save 'fails'.*as a formula"):
+    with pytest.raises(FileError, match=r"cannot save 'fails'.*as a formula"):
         save(bn.HybridNetwork(graph), path)
 
 

@@ -172,10 +172,10 @@ def test_batches_agree_with_single_queries():
     means, ends = net.predict(table, "temp"), net.predict_quantiles(table, "temp", [0.1, 0.9])
     for n in range(24):
         seen = table.iloc[n].dropna()
-        temp = net.query("temp", seen.drop("temp", errors="ignore"))
-        assert scores.iloc[n] == pytest.approx(net.log_evidence(seen), abs=1e-12)
+        temp = net.query("temp", seen.drop("temp", errors="ignore"), refine=False)
+        assert scores.iloc[n] == pytest.approx(net.log_evidence(seen, refine=False), abs=1e-12)
         assert chances.iloc[n].tolist() == pytest.approx(
-            net.query("season", seen.drop("season", errors="ignore")).tolist()
+            net.query("season", seen.drop("season", errors="ignore"), refine=False).tolist()
         )
         assert [means.iloc[n], *ends.iloc[n]] == pytest.approx([temp.mean(), *temp.ppf([0.1, 0.9])])
     assert net.predict(table[:0], "season").empty

@@ -12,7 +12,8 @@ from graphirl.bn._learn.columns import read_column, warn_of_totals
 from graphirl.bn._learn.parameters import learn_table
 from graphirl.bn._learn.structure import STRUCTURES, Rules, Search, limit_splits, numbered_arcs
 from graphirl.bn._learn.variables import Variable
-from graphirl.bn._network import HybridNetwork, axis_of, structure_of
+from graphirl.bn._network import HybridNetwork, structure_of
+from graphirl.bn._predictions import axis_of
 from graphirl.bn._provenance import distribution_of
 from graphirl.bn._specification.nodes import check_dag
 from graphirl.errors import DataError, ModelError, check_whole, offenders

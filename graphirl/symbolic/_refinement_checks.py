@@ -1,0 +1,96 @@
+"""Claims about the means by which an answer is refined: the sparse operator, and the weights."""
+
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from graphirl.bn.internal import Mixture, log_weights, propose, trapezoid
+from graphirl.contraction import JoinTree, Sparse
+from graphirl.symbolic._check import Check, Derivation, require_equal
+
+_EDGES_A, _EDGES_B, _EDGES_SUM = (0, 1, 4), (0, 2, 3), (0, 2, 3, 5, 7)
+_MASSES_A, _MASSES_B, _LIKELIHOOD = (0.3, 0.7), (0.6, 0.4), (0.1, 0.9, 0.5, 0.2)
+_MEAN, _SPREAD, _DRAWS = 2.0, 0.5, 12
+_u = sp.Symbol("u", real=True)
+
+
+def _share_below(z: int, a: tuple[int, ...], b: tuple[int, ...]) -> sp.Expr:
+    """P(A + B < z) for uniforms: the integral over A of the cdf of B."""
+    gap, width = z - _u - b[0], b[1] - b[0]
+    cdf = sp.Piecewise((0, gap < 0), (gap / width, gap < width), (1, True))
+    return sp.integrate(cdf, (_u, *a)) / (a[1] - a[0])
+
+
+def _operator() -> Derivation:
+    """The chance of evidence on a sum. Each posterior is a mass times the slope in that mass."""
+    p, q = sp.symbols("p_0 p_1"), sp.symbols("q_0 q_1")
+    total = sp.S.Zero
+    for i, j in product(range(2), repeat=2):
+        below = [_share_below(z, _EDGES_A[i : i + 2], _EDGES_B[j : j + 2]) for z in _EDGES_SUM]
+        require_equal(below[-1] - below[0], sp.S.One, "total of a row")
+        total += p[i] * q[j] * (np.diff(below) @ [sp.nsimplify(x) for x in _LIKELIHOOD])
+    point = dict(zip((*p, *q), (*_MASSES_A, *_MASSES_B), strict=True))
+    posteriors = [mass * total.diff(mass) / total for mass in point]
+    numbers = [float(value.xreplace(point)) for value in (total, *posteriors)]
+    return Derivation(sp.Eq(sp.Symbol("P"), total), numbers)
+
+
+def _operator_code() -> np.ndarray:
+    i, j = np.indices((2, 2)).reshape(2, -1)
+    ends_a, ends_b = (np.array(edges, float) for edges in (_EDGES_A, _EDGES_B))
+    corners = np.array([[ends_a[i + m] + ends_b[j + n] for n in (0, 1)] for m in (0, 1)])
+    spread = trapezoid(corners.mean(axis=(0, 1)), corners)
+    rows, cells, shares = spread.entries(np.array(_EDGES_SUM, float))
+    operator = Sparse((2, 2, 4), [i[rows], j[rows], cells], shares)
+    scopes = [(0,), (1,), (2,), (0, 1, 2)]
+    tree = JoinTree(scopes, [[0], [1], [2], [3]], [2, 2, 4], [2, 0, 1], (), {3: len(shares)})
+    leaves = [np.array([own]) for own in (_MASSES_A, _MASSES_B, _LIKELIHOOD)]
+    result, log_scale, incoming = tree.run([*leaves, operator], [0, 1])
+    posteriors = [leaves[n][0] * incoming[n][0] for n in (0, 1)]
+    total = result.item() * np.exp(np.sum(log_scale))
+    return np.hstack([total, *(own / own.sum() for own in posteriors)])
+
+
+def _draws() -> tuple[np.ndarray, np.ndarray]:
+    fit = Mixture(np.ones(1), np.array([[_MEAN]]), np.array([[[_SPREAD]]]))
+    return propose(fit, _DRAWS, np.random.default_rng(0))
+
+
+def _weights() -> Derivation:
+    """The proposal is a density, so the mean weight under it is the integral of prior × likelihood.
+
+    In one dimension it is a Student t with 6 degrees of freedom and its twin as wide as the prior.
+    """
+    kernel = (1 + _u**2 / 6) ** sp.Rational(-7, 2)
+    angle = sp.Symbol("theta", real=True)  # u = √6 tan θ turns the kernel into a power of a cosine
+    require_equal(
+        sp.trigsimp(kernel.subs(_u, sp.sqrt(6) * sp.tan(angle)) ** 2), sp.cos(angle) ** 14, "kernel"
+    )
+    t = kernel / sp.integrate(sp.sqrt(6) * sp.cos(angle) ** 5, (angle, -sp.pi / 2, sp.pi / 2))
+    mean, spread, wide = (sp.nsimplify(x) for x in (_MEAN, _SPREAD, 0.15))
+    proposal = (1 - wide) * t.subs(_u, (_u - mean) / spread) / spread + wide * t.subs(_u, _u - mean)
+    weight = sp.exp(-(_u**2) / 2) / sp.sqrt(2 * sp.pi) * sp.exp(_u) / proposal
+    numbers = [float(sp.log(weight).subs(_u, score)) for score in _draws()[0][:, 0]]
+    return Derivation(sp.Eq(sp.Symbol("w"), weight), numbers)
+
+
+def _weights_code() -> np.ndarray:
+    scores, log_proposal = _draws()
+    return log_weights(scores, log_proposal, scores[:, 0])
+
+
+CHECKS = (
+    Check(
+        "deterministic operator",
+        "the sparse operator of a sum carries evidence down and up as integration over cells does",
+        _operator,
+        _operator_code,
+    ),
+    Check(
+        "importance weights",
+        "a weight is prior × likelihood ÷ a proposal that integrates to one",
+        _weights,
+        _weights_code,
+    ),
+)
