@@ -57,9 +57,15 @@ def markdown(docstring):
     return "\n\n".join(filter(None, parts))
 
 
+def is_private(cls):
+    package = cls.__module__.split(".")[:2]
+    return package[0] == "graphirl" and cls.__name__ not in import_module(".".join(package)).__all__
+
+
 def members(cls, owner):
     """What a class defines or inherits from a private base; public bases have their own entry."""
-    for name, member in vars(cls).items():
+    private = [base for base in cls.__bases__ if is_private(base)]
+    for name, member in (item for own in (cls, *private) for item in vars(own).items()):
         if (name.startswith("_") and name != "__call__") or name.endswith("_request"):
             continue
         found = getattr(cls, name)

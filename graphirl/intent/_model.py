@@ -18,7 +18,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from graphirl import bn, lmdp
-from graphirl.bn.internal import Findings, as_dict
+from graphirl.bn.internal import Findings, as_dict, axis_of
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.intent._trips import Pieces, read_pieces, rows_for
 from graphirl.labels import locate
@@ -191,7 +191,7 @@ class Model:
         return table.assign(probability=found.data)
 
     def _head(self, variable: Hashable) -> Any:
-        return self.network.conditional(variable).head
+        return axis_of(self.network, variable).public
 
     def _log_likelihood(self, pieces: Pieces, skip_unknown: bool) -> pd.DataFrame:
         """The log-likelihood of each trip's moves, trips × groups, without the weight."""

@@ -1,6 +1,12 @@
 """Derive the package's formulas with sympy, and hold the numerical code to them."""
 
-from graphirl.symbolic import _forward_checks, _laplace_checks, _motbf_checks, _vb_checks
+from graphirl.symbolic import (
+    _forward_checks,
+    _laplace_checks,
+    _motbf_checks,
+    _refinement_checks,
+    _vb_checks,
+)
 from graphirl.symbolic._report import Claim, Report
 
 __all__ = ["Claim", "Report", "verify"]
@@ -10,6 +16,7 @@ _FAMILIES = (
     _vb_checks.CHECKS,
     _laplace_checks.CHECKS,
     _motbf_checks.CHECKS,
+    _refinement_checks.CHECKS,
 )
 
 

@@ -24,13 +24,13 @@ def _share_below(z: int, a: tuple[int, ...], b: tuple[int, ...]) -> sp.Expr:
 
 def _operator() -> Derivation:
     """The chance of evidence on a sum. Each posterior is a mass times the slope in that mass."""
-    p, q = sp.symbols("p_0 p_1"), sp.symbols("q_0 q_1")
+    p, q, likelihood = sp.symbols("p_:2"), sp.symbols("q_:2"), sp.symbols("l_:4")
     total = sp.S.Zero
     for i, j in product(range(2), repeat=2):
         below = [_share_below(z, _EDGES_A[i : i + 2], _EDGES_B[j : j + 2]) for z in _EDGES_SUM]
         require_equal(below[-1] - below[0], sp.S.One, "total of a row")
-        total += p[i] * q[j] * (np.diff(below) @ [sp.nsimplify(x) for x in _LIKELIHOOD])
-    point = dict(zip((*p, *q), (*_MASSES_A, *_MASSES_B), strict=True))
+        total += p[i] * q[j] * (np.diff(below) @ likelihood)
+    point = dict(zip((*p, *q, *likelihood), (*_MASSES_A, *_MASSES_B, *_LIKELIHOOD), strict=True))
     posteriors = [mass * total.diff(mass) / total for mass in point]
     numbers = [float(value.xreplace(point)) for value in (total, *posteriors)]
     return Derivation(sp.Eq(sp.Symbol("P"), total), numbers)
@@ -46,8 +46,8 @@ def _operator_code() -> np.ndarray:
     scopes = [(0,), (1,), (2,), (0, 1, 2)]
     tree = JoinTree(scopes, [[0], [1], [2], [3]], [2, 2, 4], [2, 0, 1], (), {3: len(shares)})
     leaves = [np.array([own]) for own in (_MASSES_A, _MASSES_B, _LIKELIHOOD)]
-    result, log_scale, incoming = tree.run([*leaves, operator], [0, 1])
-    posteriors = [leaves[n][0] * incoming[n][0] for n in (0, 1)]
+    result, log_scale, incoming = tree.run([*leaves, operator], range(3))
+    posteriors = [leaves[n][0] * incoming[n][0] for n in range(3)]
     total = result.item() * np.exp(np.sum(log_scale))
     return np.hstack([total, *(own / own.sum() for own in posteriors)])
 
@@ -64,9 +64,8 @@ def _weights() -> Derivation:
     """
     kernel = (1 + _u**2 / 6) ** sp.Rational(-7, 2)
     angle = sp.Symbol("theta", real=True)  # u = √6 tan θ turns the kernel into a power of a cosine
-    require_equal(
-        sp.trigsimp(kernel.subs(_u, sp.sqrt(6) * sp.tan(angle)) ** 2), sp.cos(angle) ** 14, "kernel"
-    )
+    in_angle = sp.trigsimp(kernel.subs(_u, sp.sqrt(6) * sp.tan(angle)) ** 2)
+    require_equal(in_angle, sp.cos(angle) ** 14, "kernel")
     t = kernel / sp.integrate(sp.sqrt(6) * sp.cos(angle) ** 5, (angle, -sp.pi / 2, sp.pi / 2))
     mean, spread, wide = (sp.nsimplify(x) for x in (_MEAN, _SPREAD, 0.15))
     proposal = (1 - wide) * t.subs(_u, (_u - mean) / spread) / spread + wide * t.subs(_u, _u - mean)

@@ -162,7 +162,7 @@ def test_damage_is_an_error_or_changes_nothing(saved):
     ("header", "message"),
     [
         ({"format": "other"}, "not a graphirl file"),
-        ({"format": "graphirl", "version": 2, "by": "9.0"}, r"newer graphirl \(9.0"),
+        ({"format": "graphirl", "version": 99, "by": "9.0"}, r"newer graphirl \(9.0"),
         ({"format": "graphirl", "version": 1, "kind": "tomorrow"}, "newer"),
         ({"format": "graphirl", "version": 1, "kind": "fit"}, "damaged"),
     ],

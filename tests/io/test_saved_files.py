@@ -1,4 +1,4 @@
-"""Files that the first release saved have to open in every later one. Never rewrite them."""
+"""Files that a release saved have to open in every later one. Never rewrite them."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import graphirl
 from graphirl import lmdp
 from graphirl.io._archive import _KINDS
 
-SAVED = Path(__file__).parent / "saved" / "0.1.0"
+SAVED = Path(__file__).parent / "saved"
 # What each model answered before it was saved.
 EXPECTED = {
     "fit": 0.987444864,
@@ -26,12 +26,12 @@ EXPECTED = {
 }
 
 
-def load(kind):
-    return graphirl.load(SAVED / f"{kind}.graphirl")
+def load(kind, release="0.1.0"):
+    return graphirl.load(SAVED / release / f"{kind}.graphirl")
 
 
 def test_every_kind_has_a_file():
-    assert {path.stem for path in SAVED.parent.glob("*/*.graphirl")} >= set(_KINDS)
+    assert {path.stem for path in SAVED.glob("*/*.graphirl")} >= set(_KINDS)
 
 
 def test_transitions():
@@ -94,3 +94,18 @@ def test_intent():
     assert model.query([(0, 1), (0, 2)], {"temp": 10})["summer"] == pytest.approx(
         EXPECTED["intent"]
     )
+
+
+def test_a_network_keeps_its_formulas():
+    # A loss with mean 100 under a deductible of 50, and a Poisson(3) sum of unit exponentials.
+    net = load("network", "0.2.0")
+    assert net.query("paid").mean() == pytest.approx(100 * np.exp(-0.5), rel=0.02)
+    assert net.query("total").mean() == pytest.approx(3, rel=0.02)
+    assert net.query("loss", {"seen": 200}).mean() == pytest.approx(199, abs=0.2)
+
+
+def test_a_posterior_keeps_its_point_mass_and_its_error():
+    paid = load("posterior", "0.2.0")
+    assert paid.cdf(0) == pytest.approx(1 - np.exp(-0.5), rel=0.02)
+    assert paid.method == "grid"
+    assert 0 < paid.error <= 0.02
