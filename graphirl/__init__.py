@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from graphirl.errors import GraphIRLError, GraphIRLWarning
 
 if TYPE_CHECKING:
-    from graphirl import bn, gps, intent, io, irl, lmdp, motbf, plot, symbolic
+    from graphirl import bn, gps, intent, io, irl, lmdp, motbf, plot, routes, symbolic
     from graphirl.io import load, save
     from graphirl.transitions import Transitions
 
@@ -24,6 +24,7 @@ __all__ = [
     "load",
     "motbf",
     "plot",
+    "routes",
     "save",
     "symbolic",
 ]

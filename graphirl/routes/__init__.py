@@ -1,0 +1,7 @@
+"""Trips with destinations: route choice, flows for a demand, and what a closure changes."""
+
+from graphirl.routes._compare import Comparison, compare
+from graphirl.routes._fit import fit
+from graphirl.routes._model import Model
+
+__all__ = ["Comparison", "Model", "compare", "fit"]

@@ -1,0 +1,67 @@
+"""Find latent classes of trips, each with its own departure from the shared costs."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.special import logsumexp
+
+from graphirl.routes._estimate import Search
+
+_HELD_OUT = 0.25
+_RATIOS = (0.5, 1.0)  # of a class's deviation to the shared one, tried after zero
+_DOUBT = 0.2  # the share of each trip that starts in the other classes
+_ROUGHLY = 0.1  # nats
+
+
+def find_classes(shared: Search, n_classes: int, learn_effects: bool) -> Search:
+    """Start from a fit with no classes, and end at a local optimum of the mixture."""
+    start = np.zeros((1 + n_classes, shared.objective.shape[1]))
+    start[0] = shared.point.parameters[0]
+    members = _first_members(shared, n_classes)
+    objective = replace(shared.objective, n_groups=n_classes, members=members)
+    search = Search(objective, start, shared.rng, shared.deviations)
+    search.minimise(_ROUGHLY)
+    search = search.on(replace(objective, members=None))
+    search.minimise(_ROUGHLY)
+    if learn_effects and shared.deviations:
+        search.deviations = _validated(search)
+    return search
+
+
+def _first_members(shared: Search, n_classes: int) -> np.ndarray:
+    """Sort the trips along the mix of features in which they vary most beyond the model's own."""
+    assert (draws := shared.point.draws) is not None
+    n_trips, part = len(shared.objective.trips), shared.objective.parts["coefficient"]
+    drawn = (
+        draws.matrix[: n_trips * draws.repeats, part].toarray() / shared.objective.features.scales
+    )
+    drawn = drawn.reshape(n_trips, draws.repeats, -1)
+    scores = drawn.mean(axis=1)
+    scatter = (drawn - scores[:, None]).reshape(-1, scores.shape[1])
+    # The ridge keeps a feature that hardly ever occurs from deciding the classes.
+    usual = scatter.T @ scatter + 0.05 * n_trips * np.eye(scores.shape[1])
+    ranks = (scores @ eigh(scores.T @ scores, usual)[1][:, -1]).argsort().argsort()
+    is_member = ranks * n_classes // n_trips == np.arange(n_classes)[:, None]
+    return (1 - _DOUBT) * is_member + _DOUBT / n_classes
+
+
+def _validated(search: Search) -> dict[str, float]:
+    """Choose the classes' own deviations on held-out trips.
+
+    The evidence is no guide here, since effects and memberships would confirm each other.
+    """
+    objective, best, shared = search.objective, dict(search.deviations), dict(search.deviations)
+    is_held = search.rng.random(len(objective.trips)) < _HELD_OUT
+    if is_held.all() or not is_held.any():
+        return best
+    trial, held, record = search.on(objective.subset(~is_held)), objective.subset(is_held), -np.inf
+    for ratio in (0.0, *_RATIOS):
+        own = {f"group_{kind}": ratio * size for kind, size in shared.items() if ratio}
+        trial.deviations = shared | own
+        trial.minimise(_ROUGHLY)
+        scores = held.log_likelihoods(trial.point.parameters) + np.log(trial.point.shares)[:, None]
+        if (score := logsumexp(scores, axis=0).sum()) <= record:
+            break
+        best, record = shared | own, score
+    return best

@@ -1,0 +1,101 @@
+"""Where trips end, before any move is seen: a gravity model.
+
+    P(d | o) ∝ attraction[d] · exp(−a c) · (1 + c)^b,    c = max(−log Z(o, d), 0)
+
+The attraction is the training trips' ends, spread to the neighbourhood by random walks of several
+lengths. The walks' weights, and then a and b, are fitted to ends that were left out of the counts.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from graphirl.routes._network import Network
+from graphirl.routes._trips import Trips
+
+_FOLDS = 5
+_SPREADS = (0, 4, 16, 64, 256)  # steps of the random walk
+_EM_ROUNDS = 100
+_MOST_TRIPS, _MOST_CELLS = 400, 5_000_000  # from which a and b are fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Gravity:
+    """`attraction` is by node, and `decay` holds a and b."""
+
+    attraction: np.ndarray
+    decay: np.ndarray
+
+    @classmethod
+    def fixed(cls, attraction: np.ndarray) -> Self:
+        return cls(attraction, np.zeros(2))
+
+    def log_weights(self, log_totals: np.ndarray) -> np.ndarray:
+        """(origin, node): log P(d | o) up to a constant for each origin, from log Z."""
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.attraction) + _deterrents(log_totals) @ self.decay
+        return np.where(log_totals > -np.inf, logs, -np.inf)
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {"attraction": self.attraction, "decay": self.decay}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls(**state)
+
+
+def fit_gravity(
+    network: Network,
+    trips: Trips,
+    log_totals_from: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> Gravity:
+    """`log_totals_from` gives log Z as (origin, node)."""
+    n_nodes, folds = network.space.n_states, rng.permutation(len(trips)) % _FOLDS
+    counts = np.zeros((n_nodes, _FOLDS))
+    np.add.at(counts, (trips.destinations, folds), 1)
+    # Column f leaves fold f out, and the last column leaves nothing out.
+    everything = counts.sum(axis=1, keepdims=True)
+    ends = np.hstack([everything - counts, everything]) + 1e-9
+    spread = _spread(network.neighbours, ends / ends.sum(axis=0))
+    held, weights = spread[:, trips.destinations, folds], np.full(len(spread), 1 / len(spread))
+    for _ in range(_EM_ROUNDS):
+        weights = (1 + weights * (held @ (1 / (weights @ held)))) / (len(trips) + len(spread))
+    attraction = np.tensordot(weights, spread, 1)
+
+    some = rng.permutation(len(trips))[: min(_MOST_TRIPS, 1 + _MOST_CELLS // n_nodes)]
+    totals = log_totals_from(trips.origins[some])
+    base = np.where(totals > -np.inf, np.log(attraction.T[folds[some]]), -np.inf)
+    terms, chosen = _deterrents(totals), (np.arange(len(some)), trips.destinations[some])
+    scales = np.abs(terms[chosen]).mean(axis=0) + 1
+    terms /= scales
+
+    def loss(decay: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = base + terms @ decay
+        logs -= logsumexp(logs, axis=1, keepdims=True)
+        slope = np.tensordot(np.exp(logs), terms, 2) - terms[chosen].sum(axis=0)
+        return decay @ decay / 50 - logs[chosen].sum(), slope + decay / 25
+
+    found = minimize(loss, np.zeros(2), jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
+    return Gravity(attraction[:, -1], found.x / scales)
+
+
+def _spread(neighbours: sparse.csr_array, ends: np.ndarray) -> np.ndarray:
+    """(spread, node, column): the ends after each number of steps, and last spread evenly."""
+    degrees = np.maximum(neighbours.sum(axis=1), 1)[:, None]
+    found = []
+    for step in range(max(_SPREADS) + 1):
+        if step in _SPREADS:
+            found.append(ends / ends.sum(axis=0))
+        ends = (ends + neighbours @ (ends / degrees)) / 2
+    return np.array([*found, np.full(ends.shape, 1 / len(ends))])
+
+
+def _deterrents(log_totals: np.ndarray) -> np.ndarray:
+    costs = np.where(log_totals > -np.inf, np.maximum(-log_totals, 0), 0)
+    return np.stack([-costs, np.log1p(costs)], axis=-1)

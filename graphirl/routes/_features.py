@@ -1,0 +1,183 @@
+"""Turn the names of features into numbers for each link and each turn.
+
+A name is an attribute of numbers ("length"), one level of a category ("highway=primary"), a product
+("length*highway=primary"), or one that is built in: "constant" and the kinds of turn.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from graphirl.errors import ModelError, counted, offenders
+from graphirl.labels import as_numbers, label_index
+from graphirl.routes._network import Network
+
+TURNS = ("left_turn", "right_turn", "u_turn")
+
+_LEAST_TURN, _LEAST_U_TURN = 40, 170  # degrees
+_MOST_LEVELS = 50
+_COLLINEAR = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The features' values: `links` is (link, feature) and `turns` is (turn, feature)."""
+
+    network: Network
+    names: pd.Index
+    links: np.ndarray
+    turns: np.ndarray
+
+    @classmethod
+    def named(cls, network: Network, names: Iterable[Hashable]) -> Self:
+        index = label_index(names, "feature")
+        links = np.zeros((len(network.link_edges), len(index)))
+        turns = np.zeros((network.n_turns, len(index)))
+        for at, name in enumerate(index):
+            if name in TURNS and name not in network.attributes:
+                turns[:, at] = _turn_column(network, name)
+            else:
+                links[:, at] = _link_column(network, name)
+        return cls(network, index, links, turns)
+
+    @property
+    def scales(self) -> np.ndarray:
+        """Each feature's usual size where it is not zero."""
+        squares = np.vstack([self.links, self.turns]) ** 2
+        return np.sqrt(squares.sum(axis=0) / (squares > 0).sum(axis=0))
+
+    def edge_costs(self, coefficients: np.ndarray) -> np.ndarray:
+        """The cost of each edge. Its weight, exp(−cost), is the sum of its parallel links'."""
+        edges, costs = self.network.link_edges, self.links @ coefficients
+        least = np.full(self.network.space.n_edges, np.inf)
+        np.minimum.at(least, edges, costs)
+        return least - np.log(np.bincount(edges, np.exp(least[edges] - costs)))
+
+    def edge_values(self, coefficients: np.ndarray) -> np.ndarray:
+        """(edge, feature): the mean over parallel links, which is the slope of `edge_costs`."""
+        edges = self.network.link_edges
+        shares = np.exp(self.edge_costs(coefficients)[edges] - self.links @ coefficients)
+        return sparse.csr_array((shares, (edges, np.arange(len(edges))))) @ self.links
+
+
+def features_to_fit(network: Network, asked: Iterable[Hashable] | None) -> Features:
+    """Spell out categories, check that the features differ, and add the built-in ones."""
+    if asked is None:
+        asked = ["length"] if "length" in network.attributes else []
+    asked = [asked] if isinstance(asked, str) else list(asked)
+    names = [name for given in asked for name in _spelled_out(network, given)]
+    own = Features.named(network, names)
+    values = np.vstack([own.links, own.turns])
+    for at, name in enumerate(names):
+        if not values[:, at].any():
+            raise ModelError(f"feature {name!r} is zero everywhere, so it has no coefficient")
+        if (parts := _made_of(values[:, at], values[:, :at])) is not None:
+            raise ModelError(
+                f"the features are collinear: {name!r} is a multiple or a weighted sum of "
+                f"{offenders([names[part] for part in parts])}. Leave one out"
+            )
+    # Where the user's features already add up to a constant, as equal lengths do, none is added.
+    if _made_of(np.ones(len(own.links)), own.links) is None:
+        names.append("constant")
+    if network.has_turns:
+        kinds = TURNS if network.angles is not None else ("u_turn",)
+        names += [kind for kind in kinds if _turn_column(network, kind).any()]
+    return Features.named(network, dict.fromkeys(names))
+
+
+def levels_of(network: Network, attribute: Hashable) -> pd.Series:
+    """Each link's level of a category, as text."""
+    cells = network.attributes[attribute]
+    is_absent = [cell is None or cell is pd.NA or cell != cell or cell == "" for cell in cells]
+    _refuse_links(network, np.array(is_absent), f"attribute {attribute!r} is missing")
+    return pd.Series([str(cell) for cell in cells], dtype=object)
+
+
+def is_category(network: Network, attribute: Hashable) -> bool:
+    """Tell whether most values are words. A few words among numbers are mistakes."""
+    given = [cell for cell in network.attributes[attribute] if cell is not None and cell == cell]
+    return bool(given) and np.isnan(as_numbers(given)).mean() > 0.5
+
+
+def _spelled_out(network: Network, name: Hashable) -> list[Hashable]:
+    """A category stands for all its levels but the most common, against which they are measured."""
+    last = name if name in network.attributes else str(name).rpartition("*")[2]
+    if last not in network.attributes or not is_category(network, last):
+        return [name]
+    counts = levels_of(network, last).value_counts().sort_index()
+    if not 1 < len(counts) <= _MOST_LEVELS:
+        raise ModelError(
+            f"feature {name!r} has {counted(len(counts), 'level')}: {offenders(counts.index)}. "
+            f"A category needs from 2 to {_MOST_LEVELS}"
+        )
+    return [f"{name}={level}" for level in counts.index.drop(counts.idxmax())]
+
+
+def _link_column(network: Network, name: Hashable) -> np.ndarray:
+    if name in network.attributes:
+        return _numbers(network, name)
+    column = np.ones(len(network.link_edges))
+    if name == "constant":
+        return column
+    product, has_level, level = str(name).partition("=")
+    factors = product.split("*")
+    if unknown := [factor for factor in factors if factor not in network.attributes]:
+        known = offenders(list(network.attributes), 12) or "none"
+        raise ModelError(f"no edge has the attribute {unknown[0]!r}; the edges have {known}")
+    if has_level:
+        levels = levels_of(network, category := factors.pop())
+        if not (column := (levels == level).to_numpy(float)).any():
+            raise ModelError(
+                f"no edge has {category!r} = {level!r}; its levels are {offenders(levels.unique())}"
+            )
+    for factor in factors:
+        column = column * _numbers(network, factor)
+    return column
+
+
+def _numbers(network: Network, attribute: Hashable) -> np.ndarray:
+    numbers = as_numbers(network.attributes[attribute])
+    if np.isnan(numbers).any() and is_category(network, attribute):
+        example = f"{attribute}={levels_of(network, attribute).iloc[0]}"
+        raise ModelError(f"{attribute!r} is a category; name its levels, such as {example!r}")
+    problem = f"attribute {attribute!r} is missing or not a finite number"
+    _refuse_links(network, ~np.isfinite(numbers), problem)
+    return numbers
+
+
+def _turn_column(network: Network, kind: Hashable) -> np.ndarray:
+    if not network.has_turns:
+        raise ModelError(f"{kind!r} needs a model with turns; pass turns=True")
+    space, (before, after) = network.space, network.turns
+    via = space.targets[before]
+    is_back = space.sources[before] == space.targets[after]  # which a loop taken twice is too
+    if network.angles is None:
+        if kind != "u_turn":
+            raise ModelError(f"{kind!r} needs x and y on every node of the graph")
+        return is_back
+    # A bend in a road that no other road meets is not a turn.
+    angles = network.angles * (network.neighbours.sum(axis=1)[via] > 2)
+    is_back |= np.abs(angles) > _LEAST_U_TURN
+    if kind == "u_turn":
+        return is_back
+    return ~is_back & ((angles if kind == "left_turn" else -angles) > _LEAST_TURN)
+
+
+def _made_of(column: np.ndarray, others: np.ndarray) -> Sequence[int] | None:
+    """The other columns of which this one is a weighted sum, if it is one."""
+    sizes = np.linalg.norm(others, axis=0)
+    column, others = column / np.linalg.norm(column), others / np.where(sizes > 0, sizes, 1)
+    weights = np.linalg.lstsq(others, column)[0]
+    if np.linalg.norm(others @ weights - column) > _COLLINEAR:
+        return None
+    return np.flatnonzero(np.abs(weights) > 10 * _COLLINEAR).tolist()
+
+
+def _refuse_links(network: Network, is_wrong: np.ndarray, problem: str) -> None:
+    if len(edges := np.unique(network.link_edges[is_wrong])):
+        listed = offenders(network.space.edge_labels(edges))
+        raise ModelError(f"{problem} on {counted(len(edges), 'edge')}: {listed}")

@@ -1,0 +1,243 @@
+"""Learn a route model from trips."""
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from graphirl.errors import (
+    ConvergenceWarning,
+    DataError,
+    GraphIRLWarning,
+    ModelError,
+    check_memory,
+    check_whole,
+    counted,
+    offenders,
+)
+from graphirl.labels import label_index
+from graphirl.lmdp.internal import MEMORY_LIMIT
+from graphirl.progress import progress_bar
+from graphirl.routes._classes import find_classes
+from graphirl.routes._costs import Costs
+from graphirl.routes._destinations import fit_gravity
+from graphirl.routes._estimate import GROUP_KINDS, SHARED_KINDS, Search
+from graphirl.routes._features import features_to_fit
+from graphirl.routes._graphs import read_network
+from graphirl.routes._linear import Endless
+from graphirl.routes._model import Model
+from graphirl.routes._objective import Objective
+from graphirl.routes._trips import Groups, TripsLike, read_groups, read_trips
+from graphirl.states import DEFAULT_GROUP
+from graphirl.tables import distinct, positions
+
+_FIRST_DESTINATIONS = 128  # the trips to so many give the starting point for all
+_ROUGHLY, _CLOSELY, _EXACTLY = 0.5, 0.01, 1e-8  # nats left to gain
+
+
+def fit(
+    trips: TripsLike,
+    graph: nx.Graph,
+    features: Iterable[Hashable] | None = None,
+    *,
+    turns: bool | None = None,
+    banned: Iterable[tuple[Hashable, Hashable, Hashable]] = (),
+    effects: bool | Mapping[str, float] = True,
+    group: Groups = None,
+    classes: int = 1,
+    seed: int = 0,
+    progress: bool = True,
+) -> Model:
+    """Estimate what edges and turns cost, from whole trips. This is the recursive logit model.
+
+    Parameters
+    ----------
+    trips
+        A table of visits with the columns trip, state and, unless its rows are in order, time.
+        Or lists of states: in a list, or in a mapping or a Series by trip. A trip's last state is
+        its destination.
+    graph
+        Any networkx graph. With `x` and `y` on its nodes, turns are found from the geometry, and
+        so is "length", in metres, if no edge has one.
+    features
+        Edge attributes that get a coefficient; by default "length", if there is one. A category
+        gets one for each level but its most common, and "length*highway" is a product. The fit adds
+        "constant", a cost for every edge, and with turns "left_turn", "right_turn" and "u_turn".
+    turns, banned
+        As in `Model`.
+    effects
+        Whether each edge and turn may have a cost of its own, as far as the trips call for it.
+        False gives plain recursive logit. A mapping like `Model.deviations` fixes their priors.
+    group
+        A column of the visits, or a mapping by trip. Each group departs from the shared costs.
+    classes
+        The number of latent classes, which are groups that are not known.
+    seed, progress
+        The seed of the routes that are drawn to guide the search, and whether a long fit shows a
+        progress bar.
+
+    Examples
+    --------
+    >>> graph = nx.DiGraph()
+    >>> graph.add_weighted_edges_from([("a", "b", 1), ("b", "c", 1), ("a", "c", 3)], "length")
+    >>> model = fit([["a", "b", "c"]] * 30 + [["a", "c"]] * 10, graph)
+    >>> model.flows({("a", "c"): 100}).round().to_dict()
+    {('a', 'b'): 75.0, ('a', 'c'): 25.0, ('b', 'c'): 75.0}
+    """
+    rng = np.random.default_rng(check_whole("seed", seed, least=0))
+    if check_whole("classes", classes) > 1 and group is not None:
+        raise ModelError("give known groups with group=, or latent ones with classes=, not both")
+    network, added = read_network(graph, turns, banned)
+    table, read = features_to_fit(network, features), read_trips(network, trips)
+    bans = network.arc_costs(*np.split(added, [network.space.n_edges]))
+    if (is_banned := np.isinf(read.counts @ bans)).any():
+        raise DataError(f"trip {offenders(read.ids[is_banned])} makes a banned turn")
+    if not read.has_moved.any():
+        raise DataError("no trip makes a move")
+    used = read.subset(read.has_moved)
+    if classes > len(used):
+        raise DataError(f"cannot find {classes} classes among {counted(len(used), 'trip')}")
+    groups = label_index(range(classes) if classes > 1 else [DEFAULT_GROUP], "group")
+    if group is not None:
+        labels = read_groups(trips, read.ids, group)[read.has_moved]
+        groups = distinct(labels, "group")
+    fixed = _fixed_deviations(effects, len(groups))
+    _check_size(len(groups), len(table.names), len(added))
+
+    with progress_bar("Fitting routes", progress) as bar:
+        objective = Objective(table, bans, used, 1, np.ones((1, len(used))), bar.update)
+        bar.set_postfix_str("coefficients", refresh=False)
+        search = _plain_fit(objective, rng)
+        bar.set_postfix_str("effects", refresh=False)
+        search.deviations = {kind: fixed[kind] for kind in SHARED_KINDS if kind in fixed}
+        if effects is True:
+            search.learn_deviations(SHARED_KINDS)
+        if len(groups) > 1:
+            bar.set_postfix_str("groups", refresh=False)
+            search.minimise(_ROUGHLY)
+            if classes > 1:
+                search = find_classes(search, classes, effects is True)
+            else:
+                search = _with_groups(search, positions(groups, labels), effects is True)
+            search.deviations |= fixed
+        search.minimise(_CLOSELY if search.deviations else _EXACTLY)
+        bar.set_postfix_str("standard errors", refresh=False)
+        costs = _costs(search, groups, added, len(read) - len(used))
+    _warn(search)
+    return Model._of(costs.checked())
+
+
+def _plain_fit(objective: Objective, rng: np.random.Generator) -> Search:
+    """Fit the coefficients alone, from a cost for each edge that is sure to end every trip."""
+    features, trips = objective.features, objective.trips
+    network, start = features.network, np.zeros(objective.shape)
+    links_out = np.bincount(network.space.sources[network.link_edges]).max()
+    even = np.full(len(features.links), np.log(links_out) + 0.5)
+    start[0, objective.parts["coefficient"]] = np.linalg.lstsq(features.links, even)[0]
+    ends = np.unique(trips.destinations)
+    if len(ends) > 2 * _FIRST_DESTINATIONS:
+        chosen = rng.choice(ends, _FIRST_DESTINATIONS, replace=False)
+        search = Search(objective.subset(np.isin(trips.destinations, chosen)), start, rng)
+        search.minimise(_ROUGHLY)
+        try:
+            search = search.on(objective)
+        except Endless:  # those trips were too few to hold the others' walks in bounds
+            search = Search(objective, start, rng)
+    else:
+        search = Search(objective, start, rng)
+    search.minimise(_CLOSELY)
+    return search
+
+
+def _with_groups(shared: Search, numbers: np.ndarray, learn_effects: bool) -> Search:
+    n_groups = numbers.max() + 1
+    members = 1.0 * (numbers == np.arange(n_groups)[:, None])
+    start = np.zeros((1 + n_groups, shared.objective.shape[1]))
+    start[0] = shared.point.parameters[0]
+    objective = replace(shared.objective, n_groups=n_groups, members=members)
+    search = Search(objective, start, shared.rng, shared.deviations)
+    search.minimise(_CLOSELY)
+    if learn_effects:
+        search.learn_deviations(GROUP_KINDS)
+    return search
+
+
+def _costs(search: Search, groups: pd.Index, added: np.ndarray, without_moves: int) -> Costs:
+    """Gather the result. Latent classes are numbered from the largest."""
+    objective, point = search.objective, search.point
+    features, trips, k = objective.features, objective.trips, len(objective.features.names)
+    is_latent = objective.members is None
+    order = np.argsort(-point.shares, kind="stable") if is_latent else np.arange(len(groups))
+    rows, shares = objective.by_group(point.parameters)[order], point.shares[order]
+    mixing = objective.by_group(np.eye(objective.shape[0]))[order]
+    covariance = search.covariance().reshape(mixing.shape[1], k, -1, k)
+    scores = objective.log_likelihoods(point.parameters)
+    if is_latent:
+        total = logsumexp(scores + np.log(point.shares)[:, None], axis=0).sum()
+    else:
+        total = (objective.members * scores).sum()
+    n_positions, mean = features.network.layout.n_positions, objective.walks(shares @ rows)
+    return Costs(
+        features.network,
+        features.names,
+        pd.Series(shares, groups, name="share"),
+        rows[:, :k],
+        rows[:, k:],
+        added,
+        fit_gravity(
+            features.network,
+            trips,
+            lambda nodes: mean.log_totals_from(n_positions + nodes),
+            search.rng,
+        ),
+        np.einsum("gr,risj,hs->gihj", mixing, covariance, mixing, optimize=True),
+        {
+            "trips": len(trips),
+            "without_moves": without_moves,
+            "destinations": len(np.unique(trips.destinations)),
+            "log_likelihood": float(total / len(trips)),
+            "deviations": search.deviations,
+            "converged": search.converged,
+        },
+    )
+
+
+def _warn(search: Search) -> None:
+    if not search.converged:
+        message = "the fit stopped before it converged; its coefficients and errors are rough"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if search.point.guard > 1:
+        warnings.warn(
+            "the trips wander so much that the model had to be kept from circling for ever, which "
+            "biases the coefficients. Split tours at their stops, so that each trip heads for its end",
+            GraphIRLWarning,
+            stacklevel=3,
+        )
+
+
+def _fixed_deviations(effects: object, n_groups: int) -> dict[str, float]:
+    if isinstance(effects, bool):
+        return {}
+    kinds = SHARED_KINDS + GROUP_KINDS * (n_groups > 1)
+    if not isinstance(effects, Mapping) or not all(
+        kind in kinds and isinstance(size, Real) and 0 <= float(size) < np.inf
+        for kind, size in effects.items()
+    ):
+        raise ModelError(
+            f"effects must be True, False or prior deviations for some of {offenders(kinds)}, "
+            f"not {effects!r}"
+        )
+    return {kind: float(size) for kind, size in effects.items() if size}
+
+
+def _check_size(n_groups: int, n_features: int, n_effects: int) -> None:
+    """Standard errors hold three arrays of all parameters by all coefficients."""
+    n_rows = 1 + n_groups * (n_groups > 1)
+    needed = 8 * n_rows * n_effects * (3 * n_rows * n_features + 40)
+    advice = "Use fewer groups: a trip's destination needs no group of its own"
+    check_memory(f"a fit of {counted(n_groups, 'group')}", needed, MEMORY_LIMIT, advice)

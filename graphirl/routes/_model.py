@@ -1,0 +1,347 @@
+"""A route model, which answers in the user's labels."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax
+
+from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
+from graphirl.labels import as_numbers, locate, table_index
+from graphirl.lmdp.internal import Path, read_path
+from graphirl.notebook import html_view
+from graphirl.routes._assignment import load, refuse_cut_off
+from graphirl.routes._costs import Costs
+from graphirl.routes._destinations import Gravity
+from graphirl.routes._graphs import read_costs, write_graph
+from graphirl.routes._summary import coefficient_table, describe, summary_text
+from graphirl.routes._trips import DemandLike, Trips, TripsLike, read_demand, read_trips
+from graphirl.routes._underway import forecast, log_joint
+
+Weights = Mapping[Any, float] | pd.Series | None
+
+
+class Model:
+    """Route choice between any two states: a route's probability is proportional to exp(−cost).
+
+    `routes.fit` learns one. A trip may pass its destination and come back to it. With several
+    groups or classes, answers mix them by their `shares`; `for_group` gives one of them.
+
+    Parameters
+    ----------
+    graph
+        Any networkx graph. Parallel edges are alternatives, and their weights exp(−cost) add up.
+    coefficients
+        By feature; an edge costs the sum of coefficient × attribute. The features are named as in
+        `fit`. Leave this out for a graph that `to_networkx` made.
+    turns
+        Whether a move's cost may depend on the edge before it. By default it may if the nodes
+        have `x` and `y`, or some turn is banned.
+    banned
+        Turns that cannot be made, as (source, via, target).
+
+    Examples
+    --------
+    >>> graph = nx.DiGraph()
+    >>> graph.add_weighted_edges_from([("a", "b", 1), ("b", "c", 1), ("a", "c", 3)], "length")
+    >>> model = Model(graph, {"length": 0.8})
+    >>> model.best_route("a", "c")
+    ['a', 'b', 'c']
+    >>> model.flows({("a", "c"): 100}).round().to_dict()
+    {('a', 'b'): 69.0, ('a', 'c'): 31.0, ('b', 'c'): 69.0}
+    """
+
+    def __init__(
+        self,
+        graph: nx.Graph,
+        coefficients: Mapping[Any, float] | pd.Series | None = None,
+        *,
+        turns: bool | None = None,
+        banned: Iterable[tuple[Hashable, Hashable, Hashable]] = (),
+    ) -> None:
+        self._costs = read_costs(graph, coefficients, turns, banned)
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """By feature, the "estimate" and its "standard_error", which is zero if it was given.
+
+        A positive coefficient is a cost. With several groups this is the mean by their shares.
+        """
+        return coefficient_table(self._costs)
+
+    @property
+    def shares(self) -> pd.Series:
+        """The share of the trips in each group or class."""
+        return self._costs.shares.copy()
+
+    @property
+    def deviations(self) -> dict[str, float]:
+        """The prior standard deviation of each kind of effect that the fit used."""
+        return dict((self._costs.record or {}).get("deviations", {}))
+
+    @property
+    def edge_costs(self) -> pd.Series:
+        """The whole cost of each (source, target), averaged over the groups."""
+        space = self._costs.network.space
+        costs = self.shares.to_numpy() @ self._costs.totals[:, : space.n_edges]
+        return pd.Series(costs, space.edge_index, name="cost")
+
+    @property
+    def turn_costs(self) -> pd.Series:
+        """What each (source, via, target) costs besides its edges, averaged over the groups."""
+        network = self._costs.network
+        costs = self.shares.to_numpy() @ self._costs.totals[:, network.space.n_edges :]
+        return pd.Series(costs, network.turn_index, name="cost")
+
+    def coefficients_in(self, unit: Hashable) -> pd.DataFrame:
+        """Return the coefficients in a feature's unit: with "length", a left turn in metres."""
+        units_of(self._costs, unit)
+        return coefficient_table(self._costs, self._costs.names.get_loc(unit))
+
+    def for_group(self, group: Hashable) -> Self:
+        """Return the model of one group, or of one latent class by its number."""
+        return self._of(self._costs.of_group(locate(self.shares.index, [group], "group")[0]))
+
+    def log_likelihood(self, trips: TripsLike) -> pd.Series:
+        """Return log P(route | origin, destination) for each trip.
+
+        Trips are as in `fit`. One that makes no move gets zero, and one that takes a closed edge
+        or a banned turn gets −inf.
+        """
+        read = read_trips(self._costs.network, trips)
+        scores = logsumexp(self._log_joint(read), axis=0)
+        return pd.Series(scores, table_index(read.ids), name="log_likelihood")
+
+    def memberships(self, trips: TripsLike) -> pd.DataFrame:
+        """Return the probability that each trip was made by each group or class, trips × groups."""
+        read = read_trips(self._costs.network, trips)
+        joint = self._log_joint(read)
+        if (is_lost := np.isneginf(joint).all(axis=0)).any():
+            raise DataError(f"trip {offenders(read.ids[is_lost])} takes a closed edge or turn")
+        return pd.DataFrame(softmax(joint, axis=0).T, table_index(read.ids), self.shares.index)
+
+    def best_route(self, origin: Hashable, destination: Hashable) -> list[Hashable]:
+        """Return the states of the most probable route; with groups, the best of their bests."""
+        start, end = self._ends(origin, destination)
+        network = self._costs.network
+        if start == end:
+            return [origin]
+        found = []
+        for walks in self._costs.walks:
+            if (positions := walks.best(start, end)) is None:
+                raise _unreachable(origin, destination)
+            found.append(network.space.states[[start, *network.layout.nodes[positions]]].tolist())
+        return found[self.log_likelihood(found).argmax() if len(found) > 1 else 0]
+
+    def sample_routes(
+        self, origin: Hashable, destination: Hashable, n: int = 1, *, seed: int | None = None
+    ) -> list[list[Hashable]]:
+        """Draw `n` routes between two states, each a list of states."""
+        return self.simulate({(origin, destination): check_whole("n", n)}, seed=seed)
+
+    def simulate(self, demand: DemandLike, *, seed: int | None = None) -> list[list[Hashable]]:
+        """Draw a route for each trip of a demand, in random order. Its trips are whole numbers."""
+        rng = np.random.default_rng(None if seed is None else check_whole("seed", seed, least=0))
+        costs, states = self._costs, self._costs.network.space.states
+        layout, pairs = costs.network.layout, read_demand(states, costs.shares, demand)
+        totals = pairs.trips.sum(axis=0)
+        if not np.allclose(totals, totals.round(), rtol=1e-12):
+            raise DataError("the demand's trips must be whole numbers, to draw a route for each")
+        counts = pairs.trips.round().astype(int)
+        mixed = np.flatnonzero((counts != pairs.trips).any(axis=0) & (totals > 0))
+        chances = (pairs.trips[:, mixed] / totals[mixed]).T
+        counts[:, mixed] = rng.multinomial(totals[mixed].round().astype(int), chances).T
+        found = []
+        for own, walks in zip(counts, costs.walks, strict=True):
+            origins, ends = np.repeat(pairs.origins, own), np.repeat(pairs.destinations, own)
+            paths, going = [[origin] for origin in origins], np.flatnonzero(origins != ends)
+            for block in walks.blocks(origins[going], ends[going]):
+                walkers, arcs = block.sample(1, rng)
+                visits = going[block.pairs[walkers]], layout.nodes[layout.columns[arcs]]
+                for trip, node in zip(*(part.tolist() for part in visits), strict=True):
+                    paths[trip].append(node)
+            for trip in going:
+                if len(paths[trip]) == 1:
+                    raise _unreachable(*states[[origins[trip], ends[trip]]].tolist())
+            found += paths
+        labels = states.tolist()
+        return [[labels[node] for node in found[at]] for at in rng.permutation(len(found))]
+
+    def flows(self, demand: DemandLike, *, skip_unreachable: bool = False) -> pd.Series:
+        """Return the expected number of trips along each (source, target).
+
+        Parameters
+        ----------
+        demand
+            A table with the columns origin, destination and trips, and perhaps group; or trips by
+            (origin, destination). Trips from a state to itself make no move.
+        skip_unreachable
+            Leave out trips that have no route, which are otherwise an error. Their number is in
+            the result's ``attrs["skipped"]``.
+        """
+        network = self._costs.network
+        by_arc, skipped = self._loaded(demand, skip_unreachable)
+        flows = pd.Series(network.by_edge(by_arc), network.space.edge_index, name="flow")
+        flows.attrs["skipped"] = skipped
+        return flows
+
+    def turn_flows(self, demand: DemandLike, *, skip_unreachable: bool = False) -> pd.Series:
+        """Return the expected number of trips through each (source, via, target). See `flows`."""
+        network = self._costs.network
+        if not network.has_turns:
+            raise ModelError("the model has no turns; make it with turns=True")
+        by_arc, skipped = self._loaded(demand, skip_unreachable)
+        flows = pd.Series(by_arc[: network.n_turns], network.turn_index, name="flow")
+        flows.attrs["skipped"] = skipped
+        return flows
+
+    def destinations(self, path: Path, *, prior: Weights = None) -> pd.Series:
+        """Return the probability that a trip under way will end at each state.
+
+        Parameters
+        ----------
+        path
+            The states so far, from the trip's origin on.
+        prior
+            Weights by state; one that is not listed is ruled out. A fitted model by default uses
+            where its trips ended and how far they went, and any other gives each state the same.
+        """
+        chances = softmax(logsumexp(self._under_way(path, prior)[1], axis=0))
+        return pd.Series(chances, self._costs.network.space.state_index, name="probability")
+
+    def next_move(self, path: Path, *, prior: Weights = None) -> pd.Series:
+        """Return the probability of each next state of a trip under way, if it goes on.
+
+        The chance that it ends here instead is in ``attrs["ends"]``. For a known destination,
+        pass ``prior={destination: 1}``. See `destinations`.
+        """
+        space, (read, joint) = self._costs.network.space, self._under_way(path, prior)
+        moving, ended = forecast(self._costs, read.last_rows[0], joint, 1)
+        ahead = space.targets[space.sources == read.destinations[0]] if moving.any() else []
+        chances = moving[ahead] / (moving.sum() or 1)
+        chances = pd.Series(chances, table_index(space.states[ahead]), name="probability")
+        chances.attrs["ends"] = float(ended.sum())
+        return chances
+
+    def changed(
+        self,
+        *,
+        close: Iterable[tuple[Hashable, ...]] = (),
+        costs: Weights = None,
+        attributes: Mapping[Any, Mapping[Any, Any]] | None = None,
+    ) -> Self:
+        """Return a new model of a changed network. `routes.compare` sets the two side by side.
+
+        Parameters
+        ----------
+        close
+            Edges as (source, target), and turns as (source, via, target), that nobody can take.
+            An edge of an undirected graph changes in both directions.
+        costs
+            What to add to the cost of some edges or turns, such as a toll.
+        attributes
+            New values for some edges' attributes, as ``{(u, v): {"length": 250}}``.
+        """
+        changes = ({} if given is None else given for given in (costs, attributes))
+        return self._of(self._costs.changed(close, *changes))
+
+    def to_networkx(self) -> nx.DiGraph:
+        """Return the graph with the model on it, which `Model(graph)` reads back.
+
+        An edge has its "cost", and as "effect" the part that no feature explains; "turn_costs" and
+        "turn_effects" hold the same by next state. The graph has the "coefficients". With several
+        groups each number is a mapping by group. `Model` reads the coefficients and the effects,
+        so an edge that you add, such as a new bridge, needs only its features.
+        """
+        return write_graph(self._costs)
+
+    def summary(self) -> str:
+        """Describe the model and its fit in a few lines."""
+        return summary_text(self._costs)
+
+    def _ends(self, origin: Hashable, destination: Hashable) -> np.ndarray:
+        return locate(self._costs.network.space.states, [origin, destination], "state")
+
+    def _log_joint(self, trips: Trips) -> np.ndarray:
+        """(group, trip): the log of the group's share times its probability of the route."""
+        moved, joint = trips.subset(trips.has_moved), np.zeros((len(self.shares), len(trips)))
+        for own, walks in zip(joint, self._costs.walks, strict=True):
+            totals = walks.log_totals(moved.origins, moved.destinations)
+            own[trips.has_moved] = -(moved.counts @ walks.costs) - np.nan_to_num(totals, neginf=0)
+        return np.minimum(joint, 0) + np.log(self.shares.to_numpy())[:, None]
+
+    def _loaded(self, demand: DemandLike, skip_unreachable: bool) -> tuple[np.ndarray, float]:
+        states = self._costs.network.space.states
+        pairs = read_demand(states, self.shares, demand)
+        loading = load(self._costs, pairs)
+        if not skip_unreachable:
+            refuse_cut_off(states, pairs, loading, "Pass skip_unreachable=True to leave them out")
+        return loading.flows, float(pairs.trips[:, np.isinf(loading.costs)].sum())
+
+    def _under_way(self, path: Path, prior: Weights) -> tuple[Trips, np.ndarray]:
+        costs = self._costs
+        read = read_trips(costs.network, [read_path(path, "the path")])
+        gravity = (
+            costs.gravity if prior is None else _given_prior(costs.network.space.states, prior)
+        )
+        if np.isneginf(joint := log_joint(costs, read, gravity)).all():
+            raise DataError(
+                "the path leads to no destination that the prior allows: they are unreachable, "
+                "or it takes a closed edge or turn"
+            )
+        return read, joint
+
+    @classmethod
+    def _of(cls, costs: Costs) -> Self:
+        model = cls.__new__(cls)
+        model._costs = costs
+        return model
+
+    def _to_state_(self) -> dict[str, Any]:
+        return {"costs": self._costs}
+
+    @classmethod
+    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
+        return cls._of(state["costs"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Factorisations cannot be pickled, and are made again when needed.
+        return self._of, (Costs._from_state_(self._costs._to_state_()),)
+
+    def _repr_html_(self) -> str:
+        return html_view(self, {"Coefficients": self.coefficients})
+
+    def __repr__(self) -> str:
+        return f"<routes.Model: {describe(self._costs)}>"
+
+
+def costs_of(model: Model) -> Costs:
+    if not isinstance(model, Model):
+        raise ModelError(f"expected a routes.Model, not {type(model).__name__}")
+    return model._costs
+
+
+def units_of(costs: Costs, unit: Hashable) -> np.ndarray | None:
+    """Each group's cost of one unit of a feature."""
+    if unit is None:
+        return None
+    units = costs.coefficients[:, locate(costs.names, [unit], "feature")[0]]
+    if (units <= 0).any():
+        raise ModelError(f"{unit!r} cannot be a unit of cost: its coefficient is {units.min():.3g}")
+    return units
+
+
+def _given_prior(states: pd.Index, prior: Weights) -> Gravity:
+    if not isinstance(prior, Mapping | pd.Series):
+        raise ModelError(f"prior must map states to weights, not be a {type(prior).__name__}")
+    weights = as_numbers([weight for _, weight in prior.items()])
+    if len(wrong := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise ModelError(f"prior has {counted(len(wrong), 'weight')} negative or not a number")
+    nodes = locate(states, [state for state, _ in prior.items()], "state")
+    return Gravity.fixed(np.bincount(nodes, weights, len(states)))
+
+
+def _unreachable(origin: Hashable, destination: Hashable) -> DataError:
+    return DataError(f"destination {destination!r} is unreachable: no route leads from {origin!r}")

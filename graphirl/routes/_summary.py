@@ -1,0 +1,54 @@
+"""Describe a route model in tables and in words."""
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import counted
+from graphirl.routes._costs import Costs
+
+
+def coefficient_table(costs: Costs, unit: int | None = None) -> pd.DataFrame:
+    """The groups' mean coefficients, perhaps as ratios to one, with the delta method's errors."""
+    shares, k = costs.shares.to_numpy(), len(costs.names)
+    estimates, covariance = shares @ costs.coefficients, np.zeros((k, k))
+    if costs.covariance is not None:
+        covariance = np.einsum("g,gihj,h->ij", shares, costs.covariance, shares)
+    if unit is not None:
+        size, estimates = estimates[unit], estimates / estimates[unit]
+        slopes = (np.eye(k) - np.outer(estimates, np.eye(k)[unit])) / size
+        covariance = slopes @ covariance @ slopes.T
+    errors = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    return pd.DataFrame({"estimate": estimates, "standard_error": errors}, costs.names.view())
+
+
+def describe(costs: Costs) -> str:
+    network = costs.network
+    sizes = {"state": network.space.n_states, "edge": network.space.n_edges}
+    sizes |= {"turn": network.n_turns} if network.has_turns else {}
+    sizes |= {"group": len(costs.shares)} if len(costs.shares) > 1 else {}
+    return ", ".join(counted(size, noun) for noun, size in sizes.items())
+
+
+def summary_text(costs: Costs) -> str:
+    lines = [f"Route choice on {describe(costs)}"]
+    if record := costs.record:
+        effects = [
+            f"{kind.replace('_', ' ')} {size:.2f}" for kind, size in record["deviations"].items()
+        ]
+        lines += [
+            f"Fitted to {counted(record['trips'], 'trip')} with "
+            f"{counted(record['destinations'], 'destination')}"
+            + ("" if record["converged"] else "; NOT converged"),
+            f"Log-likelihood: {record['log_likelihood']:.3f} a trip",
+            f"Prior deviations of effects: {', '.join(effects)}" if effects else "No effects",
+        ]
+        if record["without_moves"]:
+            lines.append(f"Left out {counted(record['without_moves'], 'trip')} with no move")
+    table = coefficient_table(costs)
+    if "length" in costs.names and table["estimate"]["length"] > 0:
+        table["as length"] = table["estimate"] / table["estimate"]["length"]
+    if len(costs.shares) > 1:
+        for (group, share), own in zip(costs.shares.items(), costs.coefficients, strict=True):
+            table[f"group {group} ({share:.0%})"] = own
+    text = table.rename_axis(None).to_string(float_format="{:.4g}".format)
+    return "\n".join([*lines, "", text])
