@@ -12,6 +12,7 @@ MODULES = [
     "transitions",
     "lmdp",
     "irl",
+    "routes",
     "gps",
     "intent",
     "bn",

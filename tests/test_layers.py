@@ -22,7 +22,7 @@ LAYERS = [
         "transitions",
     },
     {"lmdp", "motbf"},
-    {"irl", "bn", "gps"},
+    {"irl", "bn", "gps", "routes"},
     {"cli", "plot", "io", "symbolic", "intent", "__init__", "__main__"},
 ]
 LAYER_OF = {name: height for height, layer in enumerate(LAYERS) for name in layer}

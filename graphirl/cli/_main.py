@@ -15,12 +15,12 @@ from io import TextIOWrapper
 from typing import NoReturn
 
 from graphirl import __version__
-from graphirl.cli import _bn, _demo, _fit, _verify
+from graphirl.cli import _bn, _demo, _fit, _routes, _verify
 from graphirl.cli._signals import on_stop
 from graphirl.cli._wording import with_flags, without_glyphs
 from graphirl.errors import GraphIRLError, GraphIRLWarning
 
-_COMMANDS = {"bn": _bn, "demo": _demo, "fit": _fit, "verify": _verify}
+_COMMANDS = {"bn": _bn, "demo": _demo, "fit": _fit, "routes": _routes, "verify": _verify}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,18 +1,20 @@
 """Learn both halves of an intent model, and how far to trust a path."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
-from graphirl import bn, irl
+from graphirl import bn, irl, routes
 from graphirl.bn.internal import Arcs
-from graphirl.errors import DataError, check_whole, counted, offenders
+from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.gps.internal import Trips, find_trips
 from graphirl.intent._model import Model, _log_joint, check_weight
+from graphirl.intent._movement import read_zones
 from graphirl.intent._trips import USUAL_CONTEXT, read_pieces, rows_for, trip_context, truncate
 from graphirl.labels import as_numbers
 from graphirl.motbf.internal import Domain
@@ -30,6 +32,8 @@ def fit(
     context: Iterable[str] | pd.DataFrame = USUAL_CONTEXT,
     *,
     group: str = "group",
+    zones: Mapping[Any, Hashable] | pd.Series | None = None,
+    movement: routes.Model | None = None,
     tz: str | None = None,
     weight: float | None = None,
     gamma: float | None = None,
@@ -47,6 +51,11 @@ def fit(
         Names for `trip_context`, with `tz` as its time zone; or a table indexed by trip.
     group
         The column of `visits` that holds each trip's group, such as its destination zone.
+    zones
+        Each state's zone, as from `gps.find_zones`. A trip's group is then the zone in which it
+        ends, and its path's likelihood comes from `routes.fit` in place of `irl.fit`.
+    movement
+        With `zones`, a route model to use as it is. The weight is then 1 unless it is given.
     weight
         The power of the path's likelihood. By default it is chosen between 0 and 1 by
         cross-validation over these trips, which takes three more fits.
@@ -66,7 +75,14 @@ def fit(
     """
     rng = np.random.default_rng(check_whole("seed", seed, least=0))
     trips = find_trips(visits)
-    labels = _groups_of_trips(visits, trips, group)
+    if zones is None and movement is None:
+        labels = _groups_of_trips(visits, trips, group)
+    else:
+        if gamma is not None:
+            raise ModelError("gamma is for irl.fit; a route model has no discount")
+        zones = read_zones(zones)
+        labels = _zones_of_trips(visits, trips, zones, group)
+        weight = 1.0 if weight is None and movement is not None else weight
     if weight is not None:
         check_weight(weight)
     elif len(trips.ids) < 2 * _FOLDS:
@@ -78,9 +94,15 @@ def fit(
         domains = _domains(table.drop(columns=visits.columns, errors="ignore"), graph)
     table = table.assign(**{group: labels})
 
-    def learn(is_used: np.ndarray, arcs: nx.DiGraph | Arcs | None) -> Model:
+    def learn(is_used: np.ndarray, arcs: nx.DiGraph | Arcs | None, effects: Any = True) -> Model:
         network = bn.fit(table[is_used], arcs, domains=domains, seed=seed, progress=progress)
-        log = _log(visits[is_used[trips.of_visit]], graph, labels[is_used])
+        used = visits[is_used[trips.of_visit]]
+        if zones is not None:
+            chosen = movement or routes.fit(
+                used, graph, effects=effects, seed=seed, progress=progress
+            )
+            return Model(chosen, network, group, zones=zones)
+        log = _log(used, graph, labels[is_used])
         return Model(irl.fit(log, gamma, seed=seed, progress=progress), network, group)
 
     model = learn(np.ones(len(table), dtype=bool), dag)
@@ -89,7 +111,8 @@ def fit(
     # Dealing the trips out group by group gives every fold its share of each.
     folds = np.lexsort((rng.random(len(table)), labels.codes)).argsort() % _FOLDS
     arcs = list(model.network.to_networkx().edges)
-    losses = _calibrate(lambda is_used: learn(is_used, arcs), visits, trips, table, folds)
+    effects = getattr(model.movement, "deviations", None)
+    losses = _calibrate(lambda is_used: learn(is_used, arcs, effects), visits, trips, table, folds)
     return replace(model, weight=float(losses.idxmin()), calibration=losses)
 
 
@@ -129,6 +152,17 @@ def _groups_of_trips(visits: pd.DataFrame, trips: Trips, group: str) -> pd.Categ
             f"{offenders(trips.ids[np.unique(trips.of_visit[changes])])}; a trip has one group"
         )
     return pd.Categorical.from_codes(numbers[trips.first], groups)
+
+
+def _zones_of_trips(
+    visits: pd.DataFrame, trips: Trips, zones: Mapping[Any, Hashable], group: str
+) -> pd.Categorical:
+    ends = column(visits, "state").iloc[trips.last].tolist()
+    if absent := [state for state in dict.fromkeys(ends) if state not in zones]:
+        raise DataError(f"zones has no entry for state {offenders(absent)}, where a trip ends")
+    labels = pd.Series([zones[state] for state in ends], dtype=object)
+    groups = distinct(labels, group)
+    return pd.Categorical.from_codes(positions(groups, labels), groups)
 
 
 def _log(visits: pd.DataFrame, graph: nx.Graph, labels: pd.Categorical) -> Transitions:

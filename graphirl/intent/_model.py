@@ -5,23 +5,25 @@ For a trip with group g, observed context c, any other variable v and a path so 
     p(g, v | c, path) ∝ p(g, v, c) · [Π_t p*_g(s_t+1 | s_t)]^weight.
 
 The path bears on v only through the group. A weight of 1 is Bayes' rule for independent moves.
+With a route model, the groups are zones, and the product is the chance of the path on a trip there.
 """
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import softmax
 
-from graphirl import bn, lmdp
+from graphirl import bn, lmdp, routes
 from graphirl.bn.internal import Findings, as_dict, axis_of
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
+from graphirl.intent._movement import ByPolicy, ByRoute, read_zones
 from graphirl.intent._trips import Pieces, read_pieces, rows_for
-from graphirl.labels import locate
+from graphirl.labels import table_index
 from graphirl.lmdp.internal import Path, Paths, problem_of, read_path
 from graphirl.motbf import Basis
 from graphirl.notebook import html_view
@@ -39,7 +41,7 @@ class Model:
     Attributes
     ----------
     movement
-        A fit or a solution, with a policy for each group.
+        A fit or a solution, with a policy for each group; or a `routes.Model`.
     network
         A hybrid network over the context and the group.
     group
@@ -48,20 +50,32 @@ class Model:
         The power to which the path's likelihood is raised.
     calibration
         The cross-validated log-loss of the group at each weight tried, if the weight was learned.
+    zones
+        With a route model, the group of the trips that end at each state.
     """
 
-    movement: lmdp.Solution
+    movement: lmdp.Solution | routes.Model
     network: bn.HybridNetwork
     group: Hashable = "group"
     weight: float = 1.0
     calibration: pd.Series | None = None
+    zones: Mapping[Any, Hashable] | None = None
 
     def __post_init__(self) -> None:
-        groups = problem_of(self.movement).groups
         check_weight(self.weight)
         if not isinstance(self.network, bn.HybridNetwork):
             raise ModelError(f"network must be a HybridNetwork, not {type(self.network).__name__}")
-        if isinstance(self.groups, Basis) or set(self.groups) != set(groups):
+        if isinstance(self.movement, routes.Model):
+            object.__setattr__(self, "zones", zones := read_zones(self.zones))
+            groups = list(dict.fromkeys(zones.values()))
+            # A zone where no training trip ended is not among the network's states.
+            is_match = not isinstance(self.groups, Basis) and set(self.groups) <= set(groups)
+        elif self.zones is not None:
+            raise ModelError("zones go with a routes.Model; a fit has its own groups")
+        else:
+            groups = problem_of(self.movement).groups.tolist()
+            is_match = not isinstance(self.groups, Basis) and set(self.groups) == set(groups)
+        if not is_match:
             raise ModelError(
                 f"the states of {self.group!r} must be the movement model's groups: "
                 f"{offenders(groups)}"
@@ -115,7 +129,11 @@ class Model:
         """Return the probability of each state after `steps` more moves. See `query`."""
         walk = read_path(path, "the path")
         shares = self.query(walk, context, skip_unknown=skip_unknown)
-        return lmdp.forecast(self.movement, walk[-1:], steps=steps, prior=shares)
+        if isinstance(self.movement, lmdp.Solution):
+            return lmdp.forecast(self.movement, walk[-1:], steps=steps, prior=shares)
+        steps, pieces = check_whole("steps", steps, least=0), read_pieces([walk])
+        found = self._mover.forecast(pieces, shares.to_numpy()[None], steps, skip_unknown)
+        return pd.Series(found.toarray()[0], table_index(self._mover.states), name="probability")
 
     def predict_proba(
         self,
@@ -172,35 +190,28 @@ class Model:
         This is `forecast` for many trips. See `predict_proba` for the parameters.
         """
         check_whole("steps", steps, least=0)
-        pieces, space = read_pieces(paths), problem_of(self.movement).space
+        pieces = read_pieces(paths)
         shares = self._expect(pieces, context, self.group, skip_unknown)
-        ends = dict(zip(pieces.owners, (path[-1] for path in pieces.paths.values()), strict=True))
-        cells = np.array(list(ends), dtype=int), locate(space.states, ends.values(), "state")
-        staying = sparse.diags_array(1.0 * (space.degrees == 0))
-        total = sparse.csr_array((len(ends), space.n_states))
-        by_group = shares.to_numpy().T[locate(self.groups, self.movement.groups, "group")]
-        for policy, share in zip(self.movement.policy.to_numpy().T, by_group, strict=True):
-            forward = space.matrix(policy) + staying
-            here = sparse.csr_array((share[cells[0]], cells), total.shape)
-            for _ in range(steps):
-                here = here @ forward
-            total += here
-        found = total.tocoo()
-        table = pd.DataFrame({"trip": pieces.trips[found.row], "state": space.states[found.col]})
+        found = self._mover.forecast(pieces, shares.to_numpy(), steps, skip_unknown).tocoo()
+        states = self._mover.states[found.col]
+        table = pd.DataFrame({"trip": pieces.trips[found.row], "state": states})
         table.attrs = shares.attrs
         return table.assign(probability=found.data)
+
+    @cached_property
+    def _mover(self) -> ByPolicy | ByRoute:
+        if isinstance(self.movement, routes.Model):
+            return ByRoute(self.movement, self.zones or {}, self.groups)
+        return ByPolicy(self.movement, self.groups)
 
     def _head(self, variable: Hashable) -> Any:
         return axis_of(self.network, variable).public
 
     def _log_likelihood(self, pieces: Pieces, skip_unknown: bool) -> pd.DataFrame:
         """The log-likelihood of each trip's moves, trips × groups, without the weight."""
-        by_piece = lmdp.path_log_likelihood(self.movement, pieces.paths, skip_unknown=skip_unknown)
-        totals = np.zeros((len(pieces.trips), len(self.groups)))
-        order = locate(self.movement.groups, self.groups, "group")
-        np.add.at(totals, pieces.owners, by_piece.to_numpy()[:, order])
+        totals, skipped = self._mover.log_likelihood(pieces, skip_unknown)
         table = pd.DataFrame(totals, pieces.trips, self.groups.view())
-        table.attrs = by_piece.attrs
+        table.attrs["skipped"] = skipped
         return table
 
     def _expect(
@@ -235,11 +246,11 @@ class Model:
         return table
 
     def _to_state_(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _STORED}
+        return {name: getattr(self, name) for name in (*_STORED, "zones")}
 
     @classmethod
     def _from_state_(cls, state: Mapping[str, Any]) -> Self:
-        return cls(**{name: state[name] for name in _STORED})
+        return cls(**{name: state[name] for name in _STORED}, zones=state.get("zones"))
 
     def _repr_html_(self) -> str:
         return html_view(self, {"Network": self.network.summary()})
@@ -268,6 +279,6 @@ def _log_joint(
     if (impossible := np.isneginf(joint).all(axis=1)).any():
         raise DataError(
             f"no group that the context allows can make path {offenders(trips[impossible])}: "
-            "it takes an edge whose passive probability is zero"
+            "it takes an edge that is closed, or whose passive probability is zero"
         )
     return joint

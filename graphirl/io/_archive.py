@@ -15,14 +15,15 @@ from graphirl.io._files import PathLike, cause, replacing
 from graphirl.io._intent import INTENT_KINDS
 from graphirl.io._movement import MOVEMENT_KINDS, MOVEMENT_PARTS
 from graphirl.io._networks import NETWORK_KINDS, NETWORK_PARTS
+from graphirl.io._routes import ROUTE_KINDS, ROUTE_PARTS
 from graphirl.io._values import decode, encode
 
 _FORMAT_VERSION = 2
 
 # What `save` takes, and what else may be found inside it. A new family of models brings a module
 # with its own two tables. Tags are part of the file format, and a subclass stands above its base.
-_KINDS = {**MOVEMENT_KINDS, **NETWORK_KINDS, **INTENT_KINDS}
-_CODECS = {**_KINDS, **MOVEMENT_PARTS, **NETWORK_PARTS}
+_KINDS = {**MOVEMENT_KINDS, **NETWORK_KINDS, **INTENT_KINDS, **ROUTE_KINDS}
+_CODECS = {**_KINDS, **MOVEMENT_PARTS, **NETWORK_PARTS, **ROUTE_PARTS}
 
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -45,7 +46,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : Transitions, Solution, Fit, Mixture, HybridNetwork, intent.Model, Density or Conditional
+    model : Transitions, Solution, Fit, Mixture, HybridNetwork, Density, Conditional or a Model
     path : path
         Used as it is; the customary suffix is ``.graphirl``.
 
@@ -85,7 +86,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Transitions, Solution, Fit, Mixture, HybridNetwork, intent.Model, Density or Conditional
+    Transitions, Solution, Fit, Mixture, HybridNetwork, Density, Conditional or a Model
 
     Raises
     ------

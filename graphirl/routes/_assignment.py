@@ -11,7 +11,7 @@ from graphirl.routes._trips import Demand
 
 
 class Loading(NamedTuple):
-    """Expected moves by arc, and each pair's expected cost, which is infinite if it has no route."""
+    """Expected moves by arc, and each pair's expected cost: infinite if it has no route."""
 
     flows: np.ndarray
     costs: np.ndarray

@@ -31,7 +31,8 @@ def find_classes(shared: Search, n_classes: int, learn_effects: bool) -> Search:
 
 def _first_members(shared: Search, n_classes: int) -> np.ndarray:
     """Sort the trips along the mix of features in which they vary most beyond the model's own."""
-    assert (draws := shared.point.draws) is not None
+    draws = shared.point.draws
+    assert draws is not None
     n_trips, part = len(shared.objective.trips), shared.objective.parts["coefficient"]
     drawn = (
         draws.matrix[: n_trips * draws.repeats, part].toarray() / shared.objective.features.scales

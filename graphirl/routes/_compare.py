@@ -70,7 +70,8 @@ def compare(
     --------
     >>> import networkx as nx
     >>> model = Model(nx.DiGraph(["ab", "bc", "ac", "cd"]), {"constant": 1})
-    >>> result = compare(model, model.changed(close=[("a", "c"), ("c", "d")]), {("a", "c"): 100, ("a", "d"): 5})
+    >>> closed = model.changed(close=[("a", "c"), ("c", "d")])
+    >>> result = compare(model, closed, {("a", "c"): 100, ("a", "d"): 5})
     >>> result.flows.loc["a", "b"].round(1).to_dict()
     {'before': 28.2, 'after': 100.0, 'change': 71.8}
     >>> result.cut_off.to_dict()

@@ -55,23 +55,22 @@ class Costs:
     @cached_property
     def walks(self) -> list[Walks]:
         """The walks of each group."""
-        found, n_edges = [], self.network.space.n_edges
-        for group, totals in zip(self.shares.index, self.totals, strict=True):
-            costs = self.network.arc_costs(totals[:n_edges], totals[n_edges:])
+        found = []
+        for at, group in enumerate(self.shares.index):
             try:
-                found.append(Walks(self.network.layout, costs))
+                found.append(Walks(self.network.layout, self._arc_costs(at)))
             except Endless:
                 whose = f" of group {group!r}" if len(self.shares) > 1 else ""
                 raise ModelError(
                     f"under these costs trips{whose} never end: going round and round near state "
-                    f"{offenders(self._worst_cycle(costs), 3)} is too cheap. Raise the costs, "
+                    f"{offenders(self.circling(at))} is too cheap. Raise the costs, "
                     "for example with a 'constant' for every edge"
                 ) from None
         return found
 
     def checked(self) -> Self:
         """Refuse at once costs for which trips never end."""
-        assert self.walks
+        _ = self.walks
         return self
 
     def of_group(self, at: int) -> Self:
@@ -95,21 +94,23 @@ class Costs:
             raise ModelError(
                 f"the cost of {places[wrong[0]]!r} must be a number, not {amounts[wrong[0]]!r}"
             )
-        found, owners = self.network.find(places, "costs")
-        np.add.at(added, found, numbers[owners])
+        np.add.at(added, self.network.find(places, "costs"), numbers)
         network = _with_attributes(self.network, attributes)
         return replace(self, network=network, added=added, record=None).checked()
 
-    def _worst_cycle(self, costs: np.ndarray) -> pd.Index:
+    def circling(self, group: int) -> pd.Index:
         """The states where circling walks gather, by the power method from both sides."""
         layout = self.network.layout
-        weights = layout.inner(np.exp(-np.clip(costs, -50, None)))
+        weights = layout.inner(np.exp(-np.clip(self._arc_costs(group), -50, None)))
         step = weights + weights.sum(axis=1).max() * sparse.eye_array(layout.n_positions)
         ahead = behind = np.ones(layout.n_positions)
         for _ in range(_POWER_STEPS):
             ahead, behind = step @ (ahead / ahead.max()), (behind / behind.max()) @ step
         by_node = layout.arrivals @ (ahead * behind)
         return self.network.space.states[np.argsort(-by_node, kind="stable")[:2]]
+
+    def _arc_costs(self, group: int) -> np.ndarray:
+        return self.network.arc_costs(*np.split(self.totals[group], [self.network.space.n_edges]))
 
     def _to_state_(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -122,7 +123,7 @@ class Costs:
 def closures(network: Network, closed: Iterable[Any], what: str) -> np.ndarray:
     """Costs by edge and turn that are infinite on the named ones."""
     costs = np.zeros(network.space.n_edges + network.n_turns)
-    costs[network.find(closed, what)[0]] = np.inf
+    costs[network.find(closed, what)] = np.inf
     return costs
 
 
@@ -134,7 +135,7 @@ def _with_attributes(network: Network, changes: Mapping[Any, Mapping[Hashable, A
         raise ModelError("attributes must map edges to new values, as {(u, v): {'length': 250}}")
     if not changes:
         return network
-    edges, owners = network.find(changes, "attributes")
+    edges = network.find(changes, "attributes")
     if (edges >= network.space.n_edges).any():
         raise ModelError("attributes belong to edges; change a turn with costs=")
     attributes = {name: list(cells) for name, cells in network.attributes.items()}
@@ -146,8 +147,8 @@ def _with_attributes(network: Network, changes: Mapping[Any, Mapping[Hashable, A
             raise ModelError(f"no edge has the attribute {name!r}; the edges have {known}")
         if None not in attributes[name] and is_category(network, name):
             levels[name] = set(levels_of(network, name))
-    for edge, owner in zip(edges, owners, strict=True):
-        for name, value in values[owner].items():
+    for edge, own in zip(edges, values, strict=True):
+        for name, value in own.items():
             if name in levels and str(value) not in levels[name]:
                 raise ModelError(
                     f"no edge has {name!r} = {value!r}, so its cost is not known; "

@@ -10,6 +10,7 @@ where the second sum, the number of effects that the trips determine, is found w
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ _MOST_ROUNDS = 12
 _PROBES = 4
 _MOST_STEPS, _MOST_HALVINGS = 200, 30
 _MEMORY = 10
+_NUDGE = 1e-6  # prior deviations, over which the gradient is differenced
 _ROUGH = 0.02  # the tolerance of conjugate gradients, whose Hessian is itself an estimate
 
 
@@ -133,7 +135,7 @@ class Search:
         images = np.empty_like(directions)
         for at, direction in enumerate(directions.T):
             shift = direction.reshape(prior.shape)
-            size = 1e-6 / _SHARED_DEVIATION
+            size = _NUDGE
             try:
                 slope = self.objective.at(point.parameters + size * shift).gradient
             except Endless:
@@ -145,6 +147,15 @@ class Search:
         # In these units the prior alone gives 1. A mixture's loss may curve less; that is no news.
         units = prior.ravel()[places, None] * axes
         return (units / np.maximum(sizes, 1)) @ units.T
+
+    def held_back(self) -> np.ndarray:
+        """How far the shared coefficients would move if nothing guarded against circling."""
+        part, prior = self.objective.parts["coefficient"], self.prior()
+        if not self.point.guard:
+            return np.zeros(part.stop)
+        free = self.on(replace(self.objective, is_guarded=False))
+        step = free._curvature(prior).solve(_slope(free.point, _precision(prior)), _ROUGH)
+        return self.point.shares @ self.objective.by_group(step)[:, part]
 
     def _curvature(self, prior: np.ndarray) -> Curvature:
         assert self.point.draws is not None
@@ -170,7 +181,7 @@ class Search:
         return 0.0
 
     def _is_needed(self, kind: str) -> bool:
-        """With no effects, the gradient g has covariance H: |g|² has mean tr H, variance 2 tr H²."""
+        """With no effects the gradient has covariance H, so its square is tr H ± √(2 tr H²)."""
         unit = np.zeros(self.objective.shape)
         unit[self.where(kind)] = 1
         curvature = self._curvature(unit)

@@ -32,6 +32,7 @@ from graphirl.routes._graphs import read_network
 from graphirl.routes._linear import Endless
 from graphirl.routes._model import Model
 from graphirl.routes._objective import Objective
+from graphirl.routes._summary import coefficient_table
 from graphirl.routes._trips import Groups, TripsLike, read_groups, read_trips
 from graphirl.states import DEFAULT_GROUP
 from graphirl.tables import distinct, positions
@@ -128,7 +129,7 @@ def fit(
         search.minimise(_CLOSELY if search.deviations else _EXACTLY)
         bar.set_postfix_str("standard errors", refresh=False)
         costs = _costs(search, groups, added, len(read) - len(used))
-    _warn(search)
+    _warn(search, costs)
     return Model._of(costs.checked())
 
 
@@ -207,14 +208,16 @@ def _costs(search: Search, groups: pd.Index, added: np.ndarray, without_moves: i
     )
 
 
-def _warn(search: Search) -> None:
+def _warn(search: Search, costs: Costs) -> None:
     if not search.converged:
         message = "the fit stopped before it converged; its coefficients and errors are rough"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    if search.point.guard > 1:
+    is_biased = np.abs(search.held_back()) > coefficient_table(costs)["standard_error"].to_numpy()
+    if is_biased.any():
         warnings.warn(
-            "the trips wander so much that the model had to be kept from circling for ever, which "
-            "biases the coefficients. Split tours at their stops, so that each trip heads for its end",
+            f"the coefficients of {offenders(costs.names[is_biased])} are biased: they had to be "
+            f"kept high, or trips would circle for ever near state {offenders(costs.circling(0))}. "
+            "Look there for very short edges, and split tours into trips that head for one place",
             GraphIRLWarning,
             stacklevel=3,
         )

@@ -91,7 +91,7 @@ def write_graph(costs: Costs) -> nx.DiGraph:
 
 
 def _read_written(graph: nx.Graph, banned: Iterable[Any]) -> Costs:
-    """Undo `write_graph`. Edges, turns and nodes that were added since have no effect of their own."""
+    """Undo `write_graph`. Edges and turns that were added since have no effect of their own."""
     if not {"coefficients", "shares", "decay", "turns"} <= set(getattr(graph, "graph", ())):
         raise ModelError("give coefficients, as {'length': 0.8}, or a graph from Model.to_networkx")
     network, added = read_network(graph, graph.graph["turns"], banned)

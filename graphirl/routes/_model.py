@@ -238,7 +238,7 @@ class Model:
         ----------
         close
             Edges as (source, target), and turns as (source, via, target), that nobody can take.
-            An edge of an undirected graph changes in both directions.
+            Each direction of a street is an edge.
         costs
             What to add to the cost of some edges or turns, such as a toll.
         attributes

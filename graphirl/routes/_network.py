@@ -36,7 +36,6 @@ class Network:
     space: StateSpace
     link_edges: np.ndarray
     attributes: Mapping[Hashable, list[Any]]
-    is_directed: bool
     has_turns: bool
     angles: np.ndarray | None = None
 
@@ -56,7 +55,7 @@ class Network:
             job = f"a model of {counted(n_turns, 'turn')}"
             check_memory(job, n_turns * _BYTES_PER_TURN, MEMORY_LIMIT, "Pass turns=False")
         bare = replace(space, edge_attributes={})
-        network = cls(bare, links.edges, attributes, graph.is_directed(), has_turns)
+        network = cls(bare, links.edges, attributes, has_turns)
         if places is None or ("length" in attributes and not has_turns):
             return network
         lines = link_lines(
@@ -137,11 +136,8 @@ class Network:
         """Number the turns between edges that meet."""
         return self.layout.offsets[before] + after - self.space.offsets[self.space.sources[after]]
 
-    def find(self, names: Iterable[Any], what: str) -> tuple[np.ndarray, np.ndarray]:
-        """Number edges and turns, the turns after all edges. Also give each one's place in `names`.
-
-        An edge of an undirected graph counts in both directions.
-        """
+    def find(self, names: Iterable[Any], what: str) -> np.ndarray:
+        """Number edges and turns, the turns after all edges."""
         names = list(names)
         if wrong := [n for n in names if not isinstance(n, tuple | list) or len(n) not in (2, 3)]:
             raise ModelError(
@@ -160,9 +156,7 @@ class Network:
                 f"{offenders([tuple(names[at]) for at in lost])}"
             )
         found[is_turn] = space.n_edges + self.find_turns(found[is_turn], after[is_turn])
-        back = space.find_edges(b, a)
-        twice = np.flatnonzero(~is_turn & (a != b) & (back >= 0) & (not self.is_directed))
-        return np.append(found, back[twice]), np.append(np.arange(len(names)), twice)
+        return found
 
     def _fills_in(self) -> bool:
         """Guess whether LU factors would be dense, from how fast a search spreads.

@@ -7,8 +7,8 @@ A trip's loss is its route's cost plus log Z(origin, destination). So the gradie
 is the observed count less the expected one, and the Hessian is the covariance of those counts.
 
 The loss does not see a small ring of streets that no trip comes near, though walks would circle it
-for ever once its cost reached zero. So a *guard* adds log²(Y / 100) / 20 for each node on a cycle whose
-walks weigh Y > 100 in all. It is convex, and zero for a model that is clear of that edge.
+for ever once its cost reached zero. So a *guard* adds log²(Y / 100) / 20 for each node on a cycle
+whose walks weigh Y > 100 in all. It is convex, and zero for a model that is clear of circling.
 """
 
 from collections.abc import Callable
@@ -69,6 +69,7 @@ class Objective:
     n_groups: int
     members: np.ndarray | None
     on_block: Callable[[], object] = lambda: None
+    is_guarded: bool = True
 
     @cached_property
     def parts(self) -> dict[str, slice]:
@@ -169,11 +170,11 @@ class Objective:
     def _guard(
         self, walks: Walks, repeats: int, rng: np.random.Generator | None
     ) -> tuple[float, np.ndarray, sparse.csr_array]:
-        """The penalty on circling, the flows that are minus its gradient, and rows of draws for its curvature."""
+        """The penalty on circling, minus its gradient by arc, and draws for its curvature."""
         nodes, n_arcs = self.features.network.on_cycles, len(self.bans)
         excess = walks.to_anywhere(nodes).log_totals - np.log(_CIRCLING)
         nodes, excess = nodes[excess > 0], excess[excess > 0]
-        if not len(nodes):
+        if not len(nodes) or not self.is_guarded:
             return 0.0, np.zeros(n_arcs), sparse.csr_array((0, n_arcs))
         flows, draws = walks.to_anywhere(nodes).flows(excess), sparse.csr_array((0, n_arcs))
         if flows.sum() > _MOST_CIRCLING * excess.sum():

@@ -23,7 +23,7 @@ Groups: TypeAlias = str | Mapping[Any, Hashable] | pd.Series | None
 
 @dataclass(frozen=True, eq=False)
 class Trips:
-    """Each trip's first and last node, the row at which it stands last, and its (trip, arc) moves."""
+    """Each trip's first and last node, its last row in the layout, and (trip, arc) counts."""
 
     ids: pd.Index
     origins: np.ndarray
@@ -57,7 +57,7 @@ class Demand(NamedTuple):
 
 def read_trips(network: Network, trips: TripsLike) -> Trips:
     """Read a table of visits or some paths. Every move has to be an edge."""
-    if isinstance(trips, pd.DataFrame):
+    if isinstance(trips := tables.as_pandas(trips), pd.DataFrame):
         ids, owners, labels = _visits(trips)
     else:
         ids, paths = read_paths(trips)
@@ -96,7 +96,7 @@ def read_groups(trips: TripsLike, ids: pd.Index, group: Groups) -> pd.Series:
         if absent := [trip for trip in ids if trip not in group or pd.isna(group[trip]) is True]:
             raise DataError(f"group has no entry for trip {offenders(absent)}")
         return pd.Series([group[trip] for trip in ids], dtype=object)
-    if not isinstance(trips, pd.DataFrame) or not isinstance(group, str):
+    if not isinstance(trips := tables.as_pandas(trips), pd.DataFrame) or not isinstance(group, str):
         raise DataError("group must name a column of the visits, or map each trip to its group")
     cells = tables.column(trips, group)
     owners = tables.positions(ids, trips[tables.usual_names(trips, trip="trip")[0]])
@@ -111,7 +111,7 @@ def read_groups(trips: TripsLike, ids: pd.Index, group: Groups) -> pd.Series:
 
 def read_demand(states: pd.Index, shares: pd.Series, demand: DemandLike) -> Demand:
     """Add up the rows of each pair. Trips with no group are divided by the groups' `shares`."""
-    table = _demand_table(demand)
+    table = _demand_table(tables.as_pandas(demand))
     roles = dict.fromkeys(["origin", "destination", "trips", *["group"] * (len(shares) > 1)])
     names = tables.find_columns(map(str, table.columns), roles, optional=["group"])
     origins, destinations = (

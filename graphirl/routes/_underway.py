@@ -18,7 +18,8 @@ from graphirl.routes._trips import Trips
 def log_chances(costs: Costs, pieces: Trips, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """log P(moves | d, group) as (group, trip, node), and log Z(origin, d) as (trip, node).
 
-    `owners` has the trip of each unbroken piece. A trip's pieces stand in the order driven.
+    `owners` has the trip of each unbroken piece. A trip's pieces stand together, in the order
+    driven. Those before a jump that no route could have made are not used.
     """
     starts = costs.network.layout.n_positions + pieces.origins
     rows, places = np.unique([starts, pieces.last_rows], return_inverse=True)
@@ -27,9 +28,15 @@ def log_chances(costs: Costs, pieces: Trips, owners: np.ndarray) -> tuple[np.nda
     totals = np.zeros(chances.shape[1:])
     for own, share, walks in zip(chances, costs.shares, costs.walks, strict=True):
         then, now = walks.log_totals_from(rows)[places.reshape(2, -1)]
+        is_last = np.diff(owners, append=-1) != 0
+        resumed = np.roll(pieces.origins, -1)
+        is_jump = np.isneginf(now[np.arange(len(now)), resumed]) & (resumed != pieces.destinations)
+        used, jumps = firsts.copy(), np.flatnonzero(is_jump & ~is_last)
+        np.maximum.at(used, owners[jumps], jumps + 1)
+        is_used = np.arange(len(owners)) >= used[owners]
         ratios = now - np.where(then > -np.inf, then, 0) - (pieces.counts @ walks.costs)[:, None]
-        np.add.at(own, owners, ratios)
-        totals += share * then[firsts]
+        np.add.at(own, owners[is_used], ratios[is_used])
+        totals += share * then[used]
     return chances, totals
 
 

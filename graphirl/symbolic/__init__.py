@@ -5,6 +5,7 @@ from graphirl.symbolic import (
     _laplace_checks,
     _motbf_checks,
     _refinement_checks,
+    _route_checks,
     _vb_checks,
 )
 from graphirl.symbolic._report import Claim, Report
@@ -15,6 +16,7 @@ _FAMILIES = (
     _forward_checks.CHECKS,
     _vb_checks.CHECKS,
     _laplace_checks.CHECKS,
+    _route_checks.CHECKS,
     _motbf_checks.CHECKS,
     _refinement_checks.CHECKS,
 )

@@ -1,0 +1,111 @@
+"""Read the files and flags of `graphirl routes`."""
+
+import argparse
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+import networkx as nx
+import pandas as pd
+
+from graphirl import gps, io, tables
+from graphirl.cli._graph import read_graph
+from graphirl.cli._labels import named
+from graphirl.cli._options import spelling
+from graphirl.errors import DataError, counted
+from graphirl.io.internal import naming, peek_header
+from graphirl.labels import label_index, locate
+
+
+def read_streets(args: argparse.Namespace) -> tuple[nx.Graph, list[str] | None]:
+    """The graph, and the features as it spells them."""
+    graph = read_graph(args)
+    assert graph is not None
+    if args.crs and any(abs(y) > 90 for _, y in graph.nodes(data="y", default=0)):
+        graph.graph.setdefault("crs", args.crs)
+    if args.features is None:
+        return graph, None
+    known = {name for *_, own in graph.edges(data=True) for name in own}
+    by_key = {tables.name_key(name): name for name in known}
+    return graph, [
+        "*".join(p if p in known else by_key.get(tables.name_key(p), p) for p in name.split("*"))
+        for name in args.features
+    ]
+
+
+def read_visits(
+    args: argparse.Namespace, graph: nx.Graph
+) -> tuple[pd.DataFrame, str | None, list[str]]:
+    """The visits, their column of groups, and an account of the matching if they were points."""
+    roles = {role: getattr(args, role) for role in ("trip", "time", "state", "lon", "lat")}
+    with naming(args.trips):
+        header = peek_header(args.trips, roles, args.encoding)
+        is_visits = "state" in tables.roles_present(header, roles) and not (args.lon or args.lat)
+        kept = {role: roles[role] for role in ("trip", "time", "state")}
+        names = tables.find_columns(header, kept, ["time"]) if is_visits else {}
+    if is_visits:
+        kinds = {own: "time" if role == "time" else "text" for role, own in names.items()}
+        kinds |= {args.group: "text"} if args.group else {}
+        visits = io.read_table(args.trips, kinds, **spelling(args))
+        visits = visits.rename(columns={own: role for role, own in names.items()})
+        visits["trip"] = visits["trip"].map(tables.id_labels(visits["trip"]))
+        visits = _with_states(visits, ["state"], graph, args.trips)
+        return visits if "time" in names else visits.assign(time=visits.index), args.group, []
+    del roles["state"]
+    given = {role: name for role, name in roles.items() if name}
+    points = io.read_points(args.trips, **given, **spelling(args))
+    with naming(args.trips):
+        group = args.group and tables.find_columns(points.columns, {"group": args.group})["group"]
+        options = {name: getattr(args, name) for name in ("crs", "noise", "max_gap", "max_speed")}
+        visits = gps.match(points, graph, **options)
+    lines = [f"Matching to {counted(len(graph), 'street node')}:"]
+    lines += [f"  {what}: {count:,}" for what, count in visits.attrs["report"].items()]
+    return visits, group, ["\n".join(lines)]
+
+
+def read_demand(args: argparse.Namespace, graph: nx.Graph) -> pd.DataFrame | None:
+    if args.demand is None:
+        return None
+    kinds = {"origin": "text", "destination": "text", "trips": "number"}
+    table = io.read_table(args.demand, kinds, **spelling(args))
+    with naming(args.demand):
+        tables.refuse([tables.read_counts(table["trips"].set_axis(table.index + 1))[1]])
+    return _with_states(table, ["origin", "destination"], graph, args.demand)
+
+
+def own_demand(visits: pd.DataFrame, group: str | None) -> pd.DataFrame:
+    """One trip between the ends of each matched route."""
+    by_trip = visits.sort_values("time", kind="stable").groupby("trip")
+    ends = {"origin": by_trip["state"].first(), "destination": by_trip["state"].last(), "trips": 1}
+    return pd.DataFrame(ends | ({"group": by_trip[group].first()} if group else {}))
+
+
+def read_banned(
+    args: argparse.Namespace, graph: nx.Graph
+) -> list[tuple[Hashable, Hashable, Hashable]]:
+    if args.banned is None:
+        return []
+    roles = ["source", "via", "target"]
+    table = io.read_table(args.banned, dict.fromkeys(roles, "text"), **spelling(args))
+    return list(_with_states(table, roles, graph, args.banned)[roles].itertuples(False, None))
+
+
+def closed_edges(args: argparse.Namespace, graph: nx.Graph) -> list[tuple[Hashable, Hashable]]:
+    closed = []
+    for words in args.close:
+        a, b = (named(word, graph, "node") for word in words)
+        if not (edges := [edge for edge in ((a, b), (b, a)) if graph.has_edge(*edge)]):
+            raise DataError(f"--close: no street joins {a!r} and {b!r}")
+        closed += edges
+    return closed
+
+
+def _with_states(
+    table: pd.DataFrame, columns: Iterable[str], graph: nx.Graph, path: Path
+) -> pd.DataFrame:
+    """Turn ids into the states that print as them. An unknown one is an error before any fit."""
+    for name in columns:
+        labels = tables.id_labels(table[name], graph)
+        with naming(path):
+            locate(label_index(graph), labels.values(), "state")
+        table[name] = table[name].map(labels)
+    return table
