@@ -5,10 +5,7 @@ There is one shared row. With several groups or classes, each has a further row 
 
 A trip's loss is its route's cost plus log Z(origin, destination). So the gradient for an arc's cost
 is the observed count less the expected one, and the Hessian is the covariance of those counts.
-
-The loss does not see a small ring of streets that no trip comes near, though walks would circle it
-for ever once its cost reached zero. So a *guard* adds log²(Y / 100) / 20 for each node on a cycle
-whose walks weigh Y > 100 in all. It is convex, and zero for a model that is clear of circling.
+The loss includes a guard against circling, which is zero for most models.
 """
 
 from collections.abc import Callable
@@ -21,6 +18,7 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 from graphirl.routes._features import Features
+from graphirl.routes._guard import circling_penalty
 from graphirl.routes._linear import Endless
 from graphirl.routes._trips import Trips
 from graphirl.routes._walks import Walks
@@ -28,9 +26,6 @@ from graphirl.routes._walks import Walks
 _DRAWS = 6000  # routes in all, if that gives each trip between the two numbers below
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 16
 _WANDERING = 20  # times the observed number of moves
-_CIRCLING, _GUARD_WEIGHT = 100.0, 0.1
-_MOST_CIRCLING = 1000  # moves in the mean walk of those that the guard holds back
-_GUARD_DRAWS = 128
 _SHARE_ROUNDS = 500
 _LEAST_MEMBERSHIP = 1e-9
 
@@ -144,7 +139,9 @@ class Objective:
         own = np.flatnonzero(weights > _LEAST_MEMBERSHIP)
         trips, weights, walks = self.trips.subset(own), weights[own], self.walks(row)
         loss, excess = weights @ (trips.counts @ walks.costs), weights @ trips.counts
-        guard, guard_flows, guard_draws = self._guard(walks, repeats, rng)
+        nodes = self.features.network.on_cycles[: None if self.is_guarded else 0]
+        usual_moves = self.trips.counts.sum() / len(self.trips)
+        guard, guard_flows, guard_draws = circling_penalty(walks, nodes, usual_moves, repeats, rng)
         loss, excess, cells = loss + guard, excess - guard_flows, [np.empty((2, 0), dtype=int)]
         for block in walks.blocks(trips.origins, trips.destinations):
             loss += weights[block.pairs] @ block.log_totals
@@ -166,28 +163,6 @@ class Objective:
         scales = sparse.diags_array(np.sqrt(weights[owners] / (repeats - 1)))
         differences = sparse.vstack([scales @ (counts - trips.counts[owners]), guard_draws], "csr")
         return loss, guard, slope, self._slopes(row, differences)
-
-    def _guard(
-        self, walks: Walks, repeats: int, rng: np.random.Generator | None
-    ) -> tuple[float, np.ndarray, sparse.csr_array]:
-        """The penalty on circling, minus its gradient by arc, and draws for its curvature."""
-        nodes, n_arcs = self.features.network.on_cycles, len(self.bans)
-        excess = walks.to_anywhere(nodes).log_totals - np.log(_CIRCLING)
-        nodes, excess = nodes[excess > 0], excess[excess > 0]
-        if not len(nodes) or not self.is_guarded:
-            return 0.0, np.zeros(n_arcs), sparse.csr_array((0, n_arcs))
-        flows, draws = walks.to_anywhere(nodes).flows(excess), sparse.csr_array((0, n_arcs))
-        if flows.sum() > _MOST_CIRCLING * excess.sum():
-            raise Endless
-        if rng:
-            # A circling walk's length is geometric, so its squared mean is about its variance.
-            weights = (1 + excess) / (1 + excess).sum()
-            picked = rng.choice(nodes, _GUARD_DRAWS // repeats, p=weights)
-            cells = walks.to_anywhere(picked).sample(repeats, rng)
-            scale = np.sqrt(_GUARD_WEIGHT * (1 + excess).sum() / len(picked) / (repeats - 1))
-            shape = len(picked) * repeats, n_arcs
-            draws = sparse.csr_array((np.full(len(cells[0]), scale), cells), shape)
-        return _GUARD_WEIGHT * excess @ excess / 2, _GUARD_WEIGHT * flows, draws
 
     def _slopes(self, row: np.ndarray, by_arc: np.ndarray | sparse.csr_array) -> sparse.csr_array:
         """Apply the chain rule from arcs' costs to parameters, to each row of `by_arc`."""

@@ -1,0 +1,70 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import graphirl
+from graphirl import routes
+from graphirl.cli import main
+
+from support.drives import drive, town
+from support.route_worlds import random_demand
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Streets with a dead end at node 25, drives on them, and a demand."""
+    folder, rng = tmp_path_factory.mktemp("routes"), np.random.default_rng(0)
+    graph = nx.convert_node_labels_to_integers(town(5))
+    graph.add_node(25, x=graph.nodes[24]["x"] + 0.002, y=graph.nodes[24]["y"])
+    graph.add_edges_from([(24, 25), (25, 24)], length=157)
+    truth = routes.Model(graph, {"length": 0.012, "left_turn": 1.5, "u_turn": 6})
+    paths = truth.simulate(random_demand(graph, 90), seed=0)
+    points = pd.concat(drive(graph, path, rng, trip=trip) for trip, path in enumerate(paths))
+    points.to_csv(folder / "points.csv", index=False)
+    nx.to_pandas_edgelist(graph).to_csv(folder / "edges.csv", index=False)
+    pd.DataFrame.from_dict(dict(graph.nodes), "index").rename_axis("node").to_csv(folder / "nodes.csv")
+    (folder / "demand.csv").write_text("Peak hour\n\nOrigin;Destination;Trips\n0;24;10,5\n0;25;2\n")
+    (folder / "banned.csv").write_text("source,via,target\n0,1,0\n")
+    return folder
+
+
+def run(files, trips, out, *words):
+    streets = ["--graph", files / "edges.csv", "--nodes", files / "nodes.csv"]
+    return main(list(map(str, ["routes", trips, *streets, "--out", out, *words])))
+
+
+def test_from_points_to_a_closure_and_again_from_its_visits(files, tmp_path, capsys):
+    flags = ["--demand", files / "demand.csv", "--banned", files / "banned.csv", "--close", 24, 25]
+    assert run(files, files / "points.csv", tmp_path, *flags, "--close", 0, 1) == 0
+    assert "cuts off 2 trips" in capsys.readouterr().out
+    change = pd.read_csv(tmp_path / "change.csv", index_col=[0, 1])
+    assert change.loc[0, 1].after == 0 < change.loc[0, 1].before
+    assert change.loc[0].sum()[["before", "after"]].tolist() == pytest.approx(
+        [12.5, 10.5], abs=0.05
+    )
+    assert pd.read_csv(tmp_path / "cut_off.csv").to_numpy().tolist() == [[0, 25, 2]]
+    assert {path.name for path in tmp_path.glob("*.png")} == {"flows.png", "change.png"}
+    model = graphirl.load(tmp_path / "model.graphirl")
+    assert model.turn_costs[0, 1, 0] == np.inf
+    assert model.coefficients.estimate["left_turn"] > model.coefficients.estimate["right_turn"]
+
+    flags = ["--no-pictures", "--features", "Length", "--banned", files / "banned.csv"]
+    assert run(files, tmp_path / "visits.csv", tmp_path / "again", *flags) == 0
+    again = pd.read_csv(tmp_path / "again/coefficients.csv", index_col=0)
+    assert np.allclose(again, model.coefficients)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--close", 0, 24], "no street joins 0 and 24"),
+        (["--close", 0, 99], "'99' is not a node"),
+        (["--features", "toll"], "no edge has the attribute 'toll'"),
+        (["--holdout", 1], "--holdout must be"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_files(files, tmp_path, capsys, flags, words):
+    assert run(files, files / "points.csv", tmp_path / "out", *flags) == 1
+    assert words in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

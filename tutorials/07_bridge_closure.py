@@ -1,0 +1,155 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # From GPS points to a bridge closure
+#
+# A city has to close a bridge for repairs. Where will the traffic go, and who loses most? We
+# generate the city and its drivers, learn their route choice from GPS points alone, and load a
+# demand table before and after the closure. Since the drivers are ours, we can check each answer.
+# Run this as a script, or open it as a notebook with jupytext. Results go to `output/`.
+
+# %%
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+import pandas as pd
+import shapely
+
+from graphirl import gps, io, plot, routes
+
+OUTPUT = Path("output")
+OUTPUT.mkdir(exist_ok=True)
+
+# %% [markdown]
+# ## The city
+#
+# Crossings lie about 250 m apart, and every fourth street is an avenue. A river with three bridges
+# divides the city, and an island hangs on the middle one.
+
+# %%
+rng = np.random.default_rng(0)
+city = nx.grid_2d_graph(14, 11)
+city.remove_edges_from(((6, row), (7, row)) for row in range(11) if row not in (1, 9))
+city.add_edges_from([((6, 5), (6.5, 5)), ((6.5, 5), (7, 5))])
+city.graph["crs"] = "EPSG:32629"  # metres, in Portugal
+for (column, row), place in city.nodes(data=True):
+    east = 250 * column + 300 * np.clip(column - 6, 0, 1)
+    place["x"], place["y"] = np.add([530_000 + east, 4_555_000 + 250 * row], rng.normal(0, 25, 2))
+for a, b, street in city.edges(data=True):
+    is_avenue = a[0] == b[0] in (2, 6, 10) or a[1] == b[1] in (1, 5, 9)
+    street["road"] = "avenue" if is_avenue else "street"
+city = nx.convert_node_labels_to_integers(city, label_attribute="corner")
+node_at = {corner: node for node, corner in city.nodes(data="corner")}
+
+# %% [markdown]
+# The drivers mind length, less so on an avenue, and they dislike turns. Each edge also has a cost
+# that no map shows, such as cobbles or a slow signal. Lengths and turns come from the coordinates.
+
+# %%
+TASTES = {
+    "length": 0.008,
+    "length*road=avenue": -0.002,
+    "constant": 0.2,
+    "left_turn": 1.2,
+    "right_turn": 0.6,
+    "u_turn": 5.0,
+}
+drivers = routes.Model(city, TASTES)
+drivers = drivers.changed(costs={edge: rng.normal(0, 0.3) for edge in drivers.edge_costs.index})
+
+
+def drive(trip: int, route: list[int]) -> pd.DataFrame:
+    """A fix every 8 s at 10 m/s, about 10 m off."""
+    line = shapely.LineString([(city.nodes[at]["x"], city.nodes[at]["y"]) for at in route])
+    metres = np.arange(0, line.length + 80, 80)
+    x, y = (
+        shapely.get_coordinates(line.interpolate(metres)) + rng.normal(0, 10, (len(metres), 2))
+    ).T
+    return pd.DataFrame({"trip": trip, "time": 1.7e9 + metres / 10, "lon": x, "lat": y})
+
+
+ends = pd.DataFrame(rng.choice(list(city), (700, 2)), columns=["origin", "destination"])
+driven = drivers.simulate(ends[ends.origin != ends.destination].assign(trips=1), seed=0)
+points = pd.concat(drive(trip, route) for trip, route in enumerate(driven))
+
+# %% [markdown]
+# ## Route choice
+#
+# Match the points to the streets, keep a fifth of the trips for a test, and fit. "length*road" lets
+# a metre cost something else on each class of road.
+
+# %%
+visits = gps.match(points, city, crs=city.graph["crs"])
+train, test = gps.split(visits, 0.2)
+model = routes.fit(train, city, ["length", "length*road"])
+print(model.coefficients.assign(truth=pd.Series(TASTES)).round(4))
+print(f"A left turn costs {model.coefficients_in('length').estimate['left_turn']:.0f} m")
+
+# %% [markdown]
+# The fit has also given each edge a cost of its own, as far as the trips bear one out. On the test
+# trips that beats plain recursive logit, which has the coefficients alone.
+
+# %%
+plain = routes.fit(train, city, ["length", "length*road"], effects=False)
+print("Deviations of the effects:", model.deviations)
+for name, candidate in {"plain": plain, "with effects": model, "the truth": drivers}.items():
+    print(f"{name}: log-likelihood {candidate.log_likelihood(test).mean():.2f} a route")
+
+# %% [markdown]
+# ## The morning's demand
+#
+# A demand table would come from a survey or a regional model. Here people from all over the city
+# head for three places of work, and a few for the island.
+
+# %%
+ISLAND = node_at[6.5, 5]
+WORK = {node_at[10, 5]: 12, node_at[11, 8]: 6, node_at[2, 4]: 5, ISLAND: 0.5}
+demand = pd.DataFrame(
+    [(home, work, trips) for home in city for work, trips in WORK.items() if home != work],
+    columns=["origin", "destination", "trips"],
+)
+before = model.flows(demand).rename("trips")
+plot.flows(before, graph=city).savefig(OUTPUT / "bridge_flows.png", dpi=130)
+
+# %% [markdown]
+# ## Closing the bridge
+#
+# Each direction of a street is an edge, so the two spans make four. The comparison has the flows,
+# each pair's expected cost, here in metres, and the demand that is left with no route.
+
+# %%
+spans = [(bank, ISLAND) for bank in city[ISLAND]]
+bridge = spans + [span[::-1] for span in spans]
+result = routes.compare(model, model.changed(close=bridge), demand, unit="length")
+print(result)
+print("Cut off, by destination:", result.cut_off.groupby("destination").sum().to_dict())
+print(result.costs.drop(result.cut_off.index).nlargest(3, "change").round())
+
+after = result.flows["after"].rename("trips")
+figure = plot.flows(after, baseline=before, graph=city, closed=bridge)
+figure.savefig(OUTPUT / "bridge_change.png", dpi=130)
+io.write_table(result.flows, OUTPUT / "bridge_change.csv")
+plt.close("all")
+
+# %% [markdown]
+# No trip was ever seen with the bridge closed. How well did the model foresee it? Here are the
+# eastbound trips that the other two bridges gain, beside what our drivers would really do.
+
+# %%
+true = routes.compare(drivers, drivers.changed(close=bridge), demand)
+others = [(node_at[6, row], node_at[7, row]) for row in (1, 9)]
+gains = pd.DataFrame({"foreseen": result.flows["change"], "true": true.flows["change"]}).loc[others]
+print(gains.set_axis(["south bridge", "north bridge"]).round())
+assert np.allclose(gains["foreseen"], gains["true"], rtol=0.25)
+
+# %% [markdown]
+# The model has no congestion: these are the routes that people would want, and a bridge that gains
+# this much would push some of them on. For the same study from files, see `graphirl routes`.
