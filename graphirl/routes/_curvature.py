@@ -8,7 +8,7 @@ import numpy as np
 
 from graphirl.routes._objective import Draws
 
-_MOST_STEPS = 300
+_MOST_STEPS = 150
 
 
 class Curvature:

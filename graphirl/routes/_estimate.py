@@ -30,6 +30,7 @@ _MOST_ROUNDS = 12
 _PROBES = 4
 _MOST_STEPS, _MOST_HALVINGS = 200, 30
 _MEMORY = 10
+_NEAR = 5.0  # nats left to gain
 _NUDGE = 1e-6  # prior deviations, over which the gradient is differenced
 _ROUGH = 0.02  # the tolerance of conjugate gradients, whose Hessian is itself an estimate
 
@@ -75,27 +76,31 @@ class Search:
             deviations[self.where(kind)] = deviation
         return deviations
 
-    def minimise(self, tolerance: float) -> None:
+    def minimise(self, tolerance: float, *, least_steps: int = 0) -> None:
         """Step until a Newton step promises to gain less than `tolerance` nats.
 
         Far from the minimum the curvature is drawn afresh at each step. Near it the last draw is
         kept, and L-BFGS corrects it from the exact gradients.
         """
         prior = self.prior()
-        precision, history = _precision(prior), list[Step]()
-        curvature = self._curvature(prior)
-        for _ in range(_MOST_STEPS):
+        precision, history, size = _precision(prior), list[Step](), 1.0
+        curvature = self._damped_curvature(prior)
+        for steps in range(_MOST_STEPS):
             before, slope = self.point, _slope(self.point, precision)
             direction = _direction(curvature, slope, history)
             gain = -np.vdot(slope, direction) / 2
-            if (converged := gain < tolerance) or not self._advance(direction, precision, gain > 5):
-                self.converged = bool(converged or gain < 1e-3)  # rounding can end a line search
+            is_due = steps < least_steps
+            if gain < tolerance and not is_due:
+                self.converged = True
                 return
-            step = Step(
-                self.point.parameters - before.parameters, _slope(self.point, precision) - slope
-            )
+            size = self._advance(direction, min(1, 3 * size), precision, gain > _NEAR or is_due)
+            if not size:
+                self.converged = bool(gain < max(tolerance, 1e-3))  # rounding can end a line search
+                return
+            moved = self.point.parameters - before.parameters
+            step = Step(moved, _slope(self.point, precision) - slope)
             if self.point.draws is not before.draws:
-                curvature, history = self._curvature(prior), []
+                curvature, history = self._damped_curvature(prior), []
             elif np.vdot(*step) > 0:
                 history = [*history[-_MEMORY:], step]
         self.converged = False
@@ -106,12 +111,8 @@ class Search:
             return
         self.deviations |= dict.fromkeys(found, _FIRST_DEVIATION)
         for _ in range(_MOST_ROUNDS):
-            prior = self.prior()
-            precision = _precision(prior)
-            direction = -self._curvature(prior).solve(_slope(self.point, precision), _ROUGH)
-            if self._advance(direction, precision, True) < 0.5:
-                self.minimise(1.0)
-            if self._update_deviations(prior) < _SETTLED:
+            self.minimise(max(1, 0.005 * self.point.loss), least_steps=1)
+            if self._update_deviations(self.prior()) < _SETTLED:
                 break
 
     def covariance(self) -> np.ndarray:
@@ -161,9 +162,18 @@ class Search:
         assert self.point.draws is not None
         return Curvature(self.point.draws, prior)
 
-    def _advance(self, direction: np.ndarray, precision: np.ndarray, redraw: bool) -> float:
-        """Move as far along the direction as lowers the loss; return that share of it, or zero."""
-        start, size = self.point, 1.0
+    def _damped_curvature(self, prior: np.ndarray) -> Curvature:
+        """Narrow the prior where an effect has a slope: the draws miss a rare move's curvature."""
+        precision = _precision(prior)
+        damping = np.minimum(np.abs(_slope(self.point, precision)), 1)
+        damping[:, self.objective.parts["coefficient"]] = 0
+        return self._curvature(prior / np.sqrt(1 + damping * prior**2))
+
+    def _advance(
+        self, direction: np.ndarray, size: float, precision: np.ndarray, redraw: bool
+    ) -> float:
+        """Move by `size` times the direction, or less if need be; return the size, or zero."""
+        start = self.point
         promised = np.vdot(_slope(start, precision), direction)
         for _ in range(_MOST_HALVINGS):
             parameters = start.parameters + size * direction
@@ -192,11 +202,8 @@ class Search:
         return bool(excess > _SIGNIFICANT * max(spread, 1))
 
     def _update_deviations(self, prior: np.ndarray) -> float:
-        """Apply MacKay's update to the effects one Newton step ahead; return the largest change."""
+        """Apply MacKay's update, and return the largest change."""
         curvature = self._curvature(prior)
-        ahead = self.point.parameters - curvature.solve(
-            _slope(self.point, _precision(prior)), _ROUGH
-        )
         probes = self._probes(curvature, _PROBES)
         determined = np.zeros(prior.size)
         solved = curvature.solve_active(curvature.times(probes), _ROUGH / 2)
@@ -205,7 +212,9 @@ class Search:
         for kind, old in self.deviations.items():
             where = self.where(kind)
             number = max(determined.reshape(prior.shape)[where].sum(), 1e-3)
-            change = np.log(max((ahead[where] ** 2).sum() / number, 1e-300) / old**2) / 2
+            change = (
+                np.log(max((self.point.parameters[where] ** 2).sum() / number, 1e-300) / old**2) / 2
+            )
             # The plain update creeps, so it is overshot a little.
             new = max(old * np.exp(np.clip(1.5 * change, -0.7, 0.7)), _LEAST_DEVIATION)
             self.deviations[kind] = float(new)
