@@ -37,5 +37,5 @@ def refuse_cut_off(states: pd.Index, demand: Demand, loading: Loading, advice: s
     if (is_cut := np.isinf(loading.costs) & (trips > 0)).any():
         raise DataError(
             f"the destination is unreachable for {counted(trips[is_cut].sum(), 'trip')} of "
-            f"{counted(is_cut.sum(), 'pair')}: {offenders(demand.index(states)[is_cut])}. {advice}"
+            f"{counted(is_cut.sum(), 'pair')}: {offenders(demand.labels(states)[is_cut])}. {advice}"
         )

@@ -85,7 +85,7 @@ def compare(
         pairs = read_demand(space.states, costs.shares, demand)
         loading = load(costs, pairs, units_of(costs, unit))
         flows[side] = pd.Series(costs.network.by_edge(loading.flows), space.edge_index)
-        expected["trips"] = pd.Series(pairs.trips.sum(axis=0), pairs.index(space.states))
+        expected["trips"] = pd.Series(pairs.trips.sum(axis=0), pairs.labels(space.states))
         expected[side] = pd.Series(loading.costs, expected["trips"].index)
     by_edge = pd.concat(flows, axis=1, sort=False).fillna(0)
     by_edge["change"] = by_edge["after"] - by_edge["before"]

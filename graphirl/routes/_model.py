@@ -1,7 +1,7 @@
 """A route model, which answers in the user's labels."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -20,7 +20,7 @@ from graphirl.routes._summary import coefficient_table, describe, summary_text
 from graphirl.routes._trips import DemandLike, Trips, TripsLike, read_demand, read_trips
 from graphirl.routes._underway import forecast, log_joint
 
-Weights = Mapping[Any, float] | pd.Series | None
+Weights: TypeAlias = Mapping[Any, float] | pd.Series | None
 
 
 class Model:
@@ -244,8 +244,8 @@ class Model:
         attributes
             New values for some edges' attributes, as ``{(u, v): {"length": 250}}``.
         """
-        changes = ({} if given is None else given for given in (costs, attributes))
-        return self._of(self._costs.changed(close, *changes))
+        costs = {} if costs is None else costs
+        return self._of(self._costs.changed(close, costs, {} if attributes is None else attributes))
 
     def to_networkx(self) -> nx.DiGraph:
         """Return the graph with the model on it, which `Model(graph)` reads back.

@@ -50,7 +50,7 @@ class Demand(NamedTuple):
     destinations: np.ndarray
     trips: np.ndarray
 
-    def index(self, states: pd.Index) -> pd.MultiIndex:
+    def labels(self, states: pd.Index) -> pd.MultiIndex:
         codes = [self.origins, self.destinations]
         return pd.MultiIndex([states, states], codes, names=["origin", "destination"])
 

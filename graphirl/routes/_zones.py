@@ -65,9 +65,8 @@ class Zoned:
                     share, total = shares[trip, zone], totals[trip - first, zone]
                     is_open = share > 0 and total > -np.inf
                     own[:, nodes] += np.log(share) - total if is_open else -np.inf
-                found.append(
-                    sparse.csr_array(sum(forecast(self._costs, rows[trip], own, steps))[None])
-                )
+                moving, ended = forecast(self._costs, rows[trip], own, steps)
+                found.append(sparse.csr_array((moving + ended)[None]))
         return sparse.vstack(found, "csr")
 
     def _joints(self, read: Trips, owners: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -12,9 +12,10 @@ import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from benchmarks.measure import PUBLIC_DATA
+
 from graphirl import gps, routes
 
-from benchmarks.measure import PUBLIC_DATA
 from support.porto import overlap, read_porto, zone_losses
 
 VARIANTS = {"plain": {"effects": False}, "default": {}, "3 classes": {"classes": 3}}

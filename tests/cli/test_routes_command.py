@@ -23,7 +23,9 @@ def files(tmp_path_factory):
     points = pd.concat(drive(graph, path, rng, trip=trip) for trip, path in enumerate(paths))
     points.to_csv(folder / "points.csv", index=False)
     nx.to_pandas_edgelist(graph).to_csv(folder / "edges.csv", index=False)
-    pd.DataFrame.from_dict(dict(graph.nodes), "index").rename_axis("node").to_csv(folder / "nodes.csv")
+    pd.DataFrame.from_dict(dict(graph.nodes), "index").rename_axis("node").to_csv(
+        folder / "nodes.csv"
+    )
     (folder / "demand.csv").write_text("Peak hour\n\nOrigin;Destination;Trips\n0;24;10,5\n0;25;2\n")
     (folder / "banned.csv").write_text("source,via,target\n0,1,0\n")
     return folder

@@ -109,3 +109,20 @@ def test_a_posterior_keeps_its_point_mass_and_its_error():
     assert paid.cdf(0) == pytest.approx(1 - np.exp(-0.5), rel=0.02)
     assert paid.method == "grid"
     assert 0 < paid.error <= 0.02
+
+
+def test_a_route_model_keeps_its_groups_errors_and_closure():
+    # Fitted to trips from "a" to "c": vans went by "b" 30 times in 40, and cars 10 times in 40.
+    model = load("routes", "0.2.0")
+    for group, share in ("van", 0.75), ("car", 0.25):
+        flows = model.for_group(group).flows({("a", "c"): 1})
+        assert flows["a", "b"] == pytest.approx(share, abs=0.02)
+    assert (model.coefficients.standard_error > 0).all()
+    assert model.turn_costs["b", "c", "d"] == model.edge_costs["c", "e"] == np.inf
+
+
+def test_intent_keeps_its_route_model_and_zones():
+    # Half the trips end in each zone, and only the one at "p" cannot be reached from "b".
+    model = load("intent-routes", "0.2.0")
+    assert model.query(["o"])["west"] == pytest.approx(0.5)
+    assert model.query(["o", "a"])["west"] == pytest.approx(2 / 3)

@@ -77,7 +77,7 @@ def beside_scipy():
     ]
     (beta, calls), peer = cpu_timed(lambda: scipy_recursive_logit(features, paths_of(train)))
     gaps = (beta - plain.coefficients.estimate).abs() / plain.coefficients.standard_error
-    yield f"SciPy, plain: {peer:.1f} s, {calls} evaluations, within {gaps.max():.2f} standard errors"
+    yield f"SciPy, plain: {peer:.1f} s, {calls} calls, within {gaps.max():.2f} standard errors"
     yield f"plain: {plain_seconds:.1f} s, {plain_seconds / peer:.2f} times as long"
     yield f"default: {seconds:.1f} s, {seconds / peer:.2f} times: {verdict(seconds <= 10 * peer)}"
 
