@@ -131,7 +131,7 @@ class Block:
         """Draw routes, `repeats` for each pair in turn. List each move's route and arc, by step."""
         layout, weights = self.frame.layout, self.frame.weights
         rows, slots, ahead = (np.repeat(x, repeats) for x in (self.starts, self.slots, self.totals))
-        walkers, moves = np.arange(len(rows)), []
+        walkers, moves = np.arange(len(rows)), list[tuple[np.ndarray, np.ndarray]]()
         for _ in range(_LONGEST_WALK):
             arcs, owners = layout.leaving(rows)
             chances = weights[arcs] * self.z[layout.columns[arcs], slots[owners]] / ahead[owners]
