@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from graphirl import bn, load, save
 from graphirl.errors import DataError, GraphIRLWarning, ModelError
 
 from support import hard_cases
-from support.hard_cases import model
+from support.hard_cases import flag, model
 from support.networks import ride_graph
 
 QUICK = ["sum of 6, function", "beam, formula", "two lives", "no failures", "rare purchase"]
@@ -326,3 +327,37 @@ def test_a_discrete_cause_of_a_narrow_and_distant_effect():
     assert bn.HybridNetwork(graph).query("fault", {"y": 45})[1] == pytest.approx(
         odds / (1 + odds), rel=0.02
     )
+
+
+def test_draws_under_common_evidence_are_exact_and_independent():
+    over = flag(lambda p: p["a"] + p["b"] + p["c"] > 3)
+    net = bn.HybridNetwork(model(**dict.fromkeys("abc", stats.norm()), over=(over, *"abc")))
+    # A likelihood's scale must not matter.
+    for seen in (True, bn.Likelihood({False: 0, True: 5})):
+        totals = net.sample(2000, {"over": seen})[[*"abc"]].sum(axis=1)
+        assert totals.is_unique
+        assert stats.kstest(totals / 3**0.5, stats.truncnorm(3**0.5, np.inf).cdf).pvalue > 0.01
+    coin = bn.HybridNetwork(model(p=stats.uniform(), heads=(flag(lambda p: p["p"]), "p")))
+    draws = coin.sample(4000, {"heads": bn.Likelihood({False: 2, True: 6})})
+    assert draws["heads"].mean() == pytest.approx(0.75, abs=0.025)
+
+
+@pytest.mark.slow
+def test_a_count_with_very_many_states():
+    count = bn.Discrete(range(100_000), "poisson(rate)")
+    net = bn.HybridNetwork(model(rate=stats.gamma(50, scale=500), k=(count, "rate")))
+    rate, exact = net.query("rate", {"k": 27_000}), stats.gamma(27_050, scale=1 / 1.002)
+    assert [rate.mean(), rate.std()] == pytest.approx([exact.mean(), exact.std()], abs=2)
+
+
+def test_a_joint_table_takes_no_more_memory_than_its_plan():
+    link = bn.Discrete([0, 1], [[0.3, 0.7], [0.6, 0.4]])
+    chain = {f"x{i}": (link, f"x{i - 1}") for i in range(1, 21)}
+    net = bn.HybridNetwork(model(x0=bn.Discrete([0, 1], [0.5, 0.5]), **chain))
+    planned = net.plan(net.variables).memory
+    tracemalloc.start()
+    total = net.query(net.variables).sum()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == pytest.approx(1)
+    assert peak <= planned

@@ -8,7 +8,7 @@ import sympy
 from scipy import stats
 
 from graphirl import bn, load, save
-from graphirl.errors import DataError, FileError, ModelError
+from graphirl.errors import DataError, FileError, GraphIRLWarning, ModelError
 
 from support.hard_cases import model
 
@@ -303,3 +303,26 @@ def test_a_plain_array_is_a_conditional_table():
         ask(bn.Discrete([0, 1], table), "b", "a")
     with pytest.raises(ModelError, match=r"'c'.*shape \(2, 2, 2\)"):
         ask(bn.Discrete([0, 1], table[0]), "a", "b")
+
+
+def test_an_observed_square_leaves_two_roots():
+    net = bn.HybridNetwork(model(x=stats.norm(0.5), y=(bn.Deterministic("x**2"), "x")))
+    low, high = stats.norm(0.5).pdf([-2, 2])
+    assert net.query("x", {"y": 4}).cdf(0) == pytest.approx(low / (low + high), rel=0.01)
+    assert net.log_evidence({"y": 4}) == pytest.approx(np.log((low + high) / 4), abs=0.01)
+
+
+def test_an_observed_minimum_says_which_part_failed():
+    parts = {"a": stats.expon(), "b": stats.expon(scale=2)}
+    net = bn.HybridNetwork(model(**parts, life=(bn.Deterministic("min(a, b)"), "a", "b")))
+    a = net.query("a", {"life": 1})
+    assert [a.cdf(1.0001), a.mean()] == pytest.approx([2 / 3, 4 / 3], rel=0.01)
+
+
+def test_a_point_that_two_observations_fix_is_found_but_weighed_with_a_warning():
+    seen = {"s": (bn.Deterministic("a + b"), "a", "b"), "d": (bn.Deterministic("a - b"), "a", "b")}
+    net = bn.HybridNetwork(model(a=stats.norm(), b=stats.norm(), **seen))
+    assert net.query("a", {"s": 1, "d": 2}).mean() == pytest.approx(1.5)
+    with pytest.warns(GraphIRLWarning, match="may be off by 20"):
+        found = net.log_evidence({"s": 1, "d": 2})
+    assert abs(found - stats.norm(0, 2**0.5).logpdf([1, 2]).sum()) < found.error

@@ -7,6 +7,7 @@ Shenoy-Shafer propagation plans one circuit for the whole network, and reuses it
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import NamedTuple
 
 import networkx as nx
@@ -142,8 +143,11 @@ class Engine:
             circuit = Circuit(layout, self._order_within(layout), keep)
             if len(self._schedules) >= _PLANS_KEPT:
                 self._schedules.clear()
+            # A joint table is handed back with a label for each variable in each row.
+            labelled = (18 + len(keep)) * prod(self.tables[v].head.size for v in keep)
+            memory = max(circuit.memory(wanted), labelled)
             self._schedules[key] = Schedule(
-                "variable elimination", nodes, tuple(wanted), circuit, circuit.memory(wanted)
+                "variable elimination", nodes, tuple(wanted), circuit, memory
             )
         return self._schedules[key]
 

@@ -118,7 +118,8 @@ class Answers:
                 log, error, method = logs[0] - logs[1], from_tables, "tables"
         self.warn_if_over("this probability", error, rtol, both)
         chance = min(float(np.exp(log)), 1.0)
-        return self._estimate(chance, chance * np.expm1(min(error, 50)), method, both)
+        gap = chance * np.expm1(min(error, 50)) if error < np.inf else np.inf
+        return self._estimate(chance, gap, method, both)
 
     def from_tables(
         self, evidence: Evidence, wanted: Variables, keep: Variables = (), is_whole: bool = False

@@ -24,6 +24,7 @@ _FEWEST_CELLS, _USUAL_CELLS, _MOST_CELLS = 16, 24, 6144
 _MOST_REPEATS = 30
 _STRETCHES = (1.0, 4.0)  # of the pilot runs: the second is for evidence that the first cannot reach
 _SAFETY = 1.5
+_ERROR_AT_A_POINT = 0.2
 _PINNED_WIDTH = 1e-8  # of a prior's spread: a posterior this narrow stands for a single value
 
 
@@ -182,7 +183,21 @@ class _Search:
                 findings[v] = discrete_finding(fine.masses[v], gaps)
         change = fine.log_evidence - coarse.log_evidence
         extrapolated = fine.log_evidence + np.clip(change, -0.3, 0.3) / (ratio**2 - 1)
-        return Solved(float(extrapolated), factor * abs(change), findings, "grid")
+        solved = Solved(float(extrapolated), factor * abs(change), findings, "grid")
+        if len(self._question.pinned) < 2 or not (fixed := self._single_values(fine)):
+            return solved
+        # Where several exact observations fix a point, cells of any size weigh it only roughly.
+        rough = _no_better_than(solved, _ERROR_AT_A_POINT)
+        rough.findings.update({v: findings[v] for v in fixed if v in findings})
+        return rough
+
+    def _single_values(self, found: GridPass) -> list[Hashable]:
+        def extent(variable: Hashable) -> float:
+            masses = found.masses[variable]
+            return float(np.ptp(found.cells[variable].lows[masses >= 1e-6 * masses.max()]))
+
+        narrow = (v for v in self._continuous if found.cells[v].n_ranges)
+        return [v for v in narrow if extent(v) < 1e3 * self._narrowest[v]]
 
     def _draws(self, found: GridPass, n: int) -> dict[Hashable, np.ndarray] | None:
         return found.draw(n, np.random.default_rng(self._question.seed)) if n else None

@@ -72,9 +72,11 @@ def solve_by_sampling(question: Question, rtol: float, n_draws: int = 0) -> Solv
             return Solved(annealed.log_evidence, np.inf, {}, "sampling")
         solved = _summarise(question, logs, values, rtol, annealed.log_evidence)
         shortfall = max((solved.error / (rtol / 2)) ** 2, 2 * n_draws / effective_size(logs))
-        if shortfall <= 1 or len(logs) >= most:
+        is_near_miss = rtol < solved.error < 1.3 * rtol
+        allowed = 2 * most if is_near_miss else most
+        if shortfall <= 1 or len(logs) >= allowed:
             break
-        goal = int(np.ceil(min(1.2 * shortfall * goal, most / _BATCH)))
+        goal = int(np.ceil(min(1.2 * shortfall * goal, allowed / _BATCH)))
     if not n_draws:
         return solved
     chosen = rng.permutation(resampled(logs, n_draws, rng))

@@ -22,6 +22,7 @@ from graphirl.motbf.internal import Axis, check_variables
 
 _DRAWS_FOR_CORRELATIONS = 100_000
 _DRAWS_AT_ONCE = 50_000
+_UNSEEN_ERROR = 2.0  # over √n: a quarter of the noise in the outer 5% of n draws
 _FEW_POINTS = 100  # at which a joint density is worked out one point at a time
 
 
@@ -66,9 +67,14 @@ def draw(answers: Answers, evidence: Evidence, n: int, seed: int, rtol: float) -
     rng, nodes = np.random.default_rng(seed), answers.nodes
     above = [v for v in ancestors(nodes, evidence, ()) if v not in evidence.points]
     values: dict[Hashable, Any] = dict(evidence.points)
-    if above and _tables_are_right(answers, evidence, above, rtol):
+    is_exact = answers.approximated.isdisjoint(ancestors(nodes, evidence, ()))
+    needs_functions = not (is_exact and covers(answers.engine, evidence, above))
+    if above and needs_functions and (kept := answers.solver.exact_draws(evidence, n, rng)):
+        values.update(kept)
+    elif above and _tables_are_right(answers, evidence, above, rtol):
         values = sampling.draw_above(answers.engine, evidence, n, rng)
     elif above:
+        rtol = max(rtol, min(_UNSEEN_ERROR / n**0.5, 0.1))
         drawn, error = answers.solver.draws(evidence, n, seed, rtol)
         answers.warn_if_over("the distribution of these draws", error, rtol, evidence)
         values.update(drawn)
@@ -128,12 +134,10 @@ def _joint_table(
     if len(variables) > 1:
         first, second = answers.from_tables(evidence, (), keep=variables)
         if first and second:
-            chances, others = (
-                own.result[0].clip(0) / own.result[0].clip(0).sum() for own in (first, second)
-            )
+            chances = _normalised(first.result[0])
             if first is second:
                 return chances, 0.0, "tables"
-            errors = discrete_finding(chances, abs(chances - others)).errors
+            errors = discrete_finding(chances, abs(chances - _normalised(second.result[0]))).errors
             if errors.max() <= rtol:
                 return chances, float(errors.max()), "tables"
     head, *rest = variables
@@ -151,6 +155,12 @@ def _joint_table(
             method if inner_method == "tables" else inner_method,
         )
     return table, float(np.hypot(error, worst)), method
+
+
+def _normalised(table: np.ndarray) -> np.ndarray:
+    chances = np.maximum(table, 0.0, order="C")
+    chances /= chances.sum()
+    return chances
 
 
 @dataclass(frozen=True, eq=False, repr=False)

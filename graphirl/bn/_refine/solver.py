@@ -9,7 +9,8 @@ import numpy as np
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._refine.grid import solve_on_grids
 from graphirl.bn._refine.importance import solve_by_sampling
-from graphirl.bn._refine.question import Question, Solved, independent_parts
+from graphirl.bn._refine.question import Question, Solved, ancestors, independent_parts
+from graphirl.bn._refine.rejection import draw_by_rejection
 from graphirl.bn._specification.forward import Values
 from graphirl.bn._specification.functions import UserFunction
 from graphirl.bn._specification.nodes import Node
@@ -18,6 +19,7 @@ from graphirl.errors import LimitError, ModelError, offenders
 
 _ANSWERS_KEPT = 64
 _ANY_ERROR = 1e3  # for evidence that only has to be possible
+_UNMISSABLE = 1e-3
 _FEW_DIMENSIONS = 12  # up to which draws come from sampling, whose draws meet the evidence exactly
 
 
@@ -84,6 +86,15 @@ class Solver:
             error = max(error, solved.error)
         return values, error
 
+    def exact_draws(self, evidence: Evidence, n: int, rng: np.random.Generator) -> Values | None:
+        """Independent draws of the evidence's ancestors, if that evidence is common enough."""
+        question = Question(ancestors(self._nodes, evidence, ()), evidence, ())
+        try:
+            self.check_functions([v.owner if isinstance(v, Step) else v for v in question.nodes])
+        except ChangedFunction:
+            return None
+        return draw_by_rejection(question, n, rng)
+
     def check_functions(self, variables: Sequence[Hashable]) -> None:
         owners = {held: v for v in variables for held in self._functions.get(v, ())}
         if changed := [variable for held, variable in owners.items() if held.has_changed()]:
@@ -115,6 +126,8 @@ class Solver:
         ):
             return gridded
         sampled = sampled or solve_by_sampling(question, rtol, n_draws)
+        if gridded and sampled.log_evidence == -np.inf and _is_mere_blur(gridded, question):
+            return sampled._replace(log_error=np.inf)
         found = [
             solved for solved in (gridded, sampled) if solved and solved.log_evidence > -np.inf
         ]
@@ -124,6 +137,13 @@ class Solver:
                 "one would be too large. Give a narrow bn.Interval, or add noise to it"
             )
         return min(found, key=lambda solved: solved.error, default=sampled)
+
+
+def _is_mere_blur(gridded: Solved, question: Question) -> bool:
+    """Whether an unsettled grid gives the evidence a chance that draws could not have missed."""
+    seen = (question.nodes[v] for v in question.evidence.points if v in question.nodes)
+    is_a_chance = all(node.states is not None for node in seen)
+    return is_a_chance and gridded.log_evidence > np.log(_UNMISSABLE)
 
 
 def _key(question: Question) -> Hashable:

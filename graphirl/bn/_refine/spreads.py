@@ -41,8 +41,12 @@ class Spread(NamedTuple):
         """The probability of a value if it has one, and otherwise its density."""
         if (on_atom := self.atom_mass * is_same(self.atom, x)).any():
             return on_atom
-        reach = 0.02 * (self.high - self.low) + 1e-300
-        return (self.below(x + reach, _ALL) - self.below(x - reach, _ALL)).clip(0) / (2 * reach)
+        # One window for all rows, or wide ones would also count what lies in their neighbours.
+        spans = self.high - self.low
+        least = spans.min(where=(self.low <= x) & (x <= self.high) & (spans > 0), initial=np.inf)
+        reach = np.maximum(0.02 * np.minimum(least, spans), 1e-9 * spans) + 2 * np.spacing(abs(x))
+        low, high = x - reach, x + reach
+        return (self.below(high, _ALL) - self.below(low, _ALL)).clip(0) / (high - low)
 
     def entries(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The row, the cell and the probability of each overlap between a row and a cell."""

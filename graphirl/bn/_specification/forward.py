@@ -9,9 +9,11 @@ from scipy.special import ndtr
 from graphirl.bn._specification.laws import Law, chances_of, log_chance_of, parents_of
 from graphirl.bn._specification.nodes import Node, naming
 from graphirl.bn._specification.rules import Step, is_same, is_within
-from graphirl.motbf.internal import Window
+from graphirl.motbf.internal import Window, take
 
 Values = dict[Hashable, np.ndarray]
+
+_BLOCK = 2_000_000  # probabilities
 
 
 class Runs(NamedTuple):
@@ -92,6 +94,11 @@ def _draw(node: Node, cases: Any, scores: np.ndarray, soft: Any) -> tuple[np.nda
         window = soft if isinstance(soft, Window) else getattr(soft, "window", Window())
         values, chances = Law(node, cases).draw(scores, window.low, window.high)
         return np.where(np.isfinite(values) | (chances == 0), values, np.nan), np.log(chances)
+    step = max(_BLOCK // len(node.states), 1)
+    blocks = [slice(start, start + step) for start in range(0, len(scores), step)] if cases else []
+    if len(blocks) > 1:
+        parts = [_draw(node, take(cases, block), scores[block], soft) for block in blocks]
+        return np.concatenate([own for own, _ in parts]), np.concatenate([own for _, own in parts])
     table = chances_of(node, cases) * (1.0 if soft is None else soft)
     # With the rarest states in the upper tail of the score, wider scores find them.
     order = np.argsort(table, axis=1, kind="stable")

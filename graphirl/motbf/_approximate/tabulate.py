@@ -69,7 +69,8 @@ def tabulate_discrete(request: Request, states: pd.Index) -> Tabulated:
     table = request.table(states, source.probabilities(grid_rows(request.given), states))
     if not source.continuous:
         return Tabulated(table, 0.0)
-    gaps = source.probabilities(request.typical, states) - table.at(request.typical).rows
+    rows = take(request.typical, slice(max(10 * _BLOCK_ENTRIES // len(states), 1)))
+    gaps = source.probabilities(rows, states) - table.at(rows).rows
     return Tabulated(table, float(np.abs(gaps).sum(axis=1).mean() / 2))
 
 
