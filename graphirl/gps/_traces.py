@@ -99,7 +99,7 @@ def sorted_traces(
     degrees = _degrees(points, names, trips)
     check_trip_ids(ids, names.trip)
     order = order_in_time(trips, seconds)
-    _check_shared_ids(points, ids, Visits(trips[order], seconds[order], order, None))
+    _check_shared_ids(points, ids, Visits(trips[order], seconds[order], order, None, order))
     check_ties(points[names.time], ids, trips, seconds, degrees)
     traces = Traces(
         order, trips[order], seconds[order], degrees[order], Counter(points=len(points))

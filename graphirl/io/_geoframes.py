@@ -10,7 +10,7 @@ import pandas as pd
 from graphirl import lmdp
 from graphirl.errors import ModelError, offenders, plain
 from graphirl.io._flows import Flows, FlowSource, read_flows, street_space
-from graphirl.io._geometry import coordinate_system, courses, places
+from graphirl.io._geometry import coordinate_system, courses, cut_at_date_line, places
 from graphirl.labels import label_index, locate
 from graphirl.lmdp.internal import Edges, Start, problem_of
 from graphirl.states import StateSpace
@@ -68,6 +68,11 @@ def to_geodataframe(
         points, own = places(space, "a GeoDataFrame"), space.edge_attributes
         shapes = courses(space, points)
     crs = coordinate_system(space, points)
+    if crs is not None and crs.is_geographic:
+        west, _, east, _ = shapely.bounds(shapes).T
+        for edge in np.flatnonzero(east - west > 180):
+            course = shapely.get_coordinates(shapes[edge]).tolist()
+            shapes[edge] = shapely.MultiLineString(cut_at_date_line(course))
     return geopandas.GeoDataFrame(_frame(columns, own), geometry=shapes, crs=crs)
 
 

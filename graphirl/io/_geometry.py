@@ -1,6 +1,8 @@
 """Where a graph's edges run, and where on Earth its coordinates lie."""
 
+import math
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,19 @@ def courses(space: StateSpace, points: np.ndarray) -> np.ndarray:
             stacklevel=4,
         )
     return lines
+
+
+def cut_at_date_line(line: list[Any]) -> list[list[Any]]:
+    """Cut a line wherever its shorter way is across 180°, as RFC 7946 asks."""
+    parts = [[line[0]]]
+    for (x0, y0), (x1, y1) in pairwise(line):
+        if abs(x1 - x0) > 180:
+            edge = math.copysign(180, x0)
+            y = y0 + (y1 - y0) * (edge - x0) / (x1 + 2 * edge - x0 or 1)
+            parts[-1].append((edge, y))
+            parts.append([(-edge, y)])
+        parts[-1].append((x1, y1))
+    return parts
 
 
 def _typical(lines: np.ndarray) -> float:

@@ -5,7 +5,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from itertools import pairwise
 from typing import Any
 
 import networkx as nx
@@ -14,6 +13,7 @@ import numpy as np
 from graphirl import lmdp
 from graphirl.errors import FileError, ModelError, offenders, plain
 from graphirl.io._files import PathLike, write_text
+from graphirl.io._geometry import cut_at_date_line
 from graphirl.irl.internal import traffic
 from graphirl.lmdp.internal import Start, problem_of
 
@@ -61,7 +61,7 @@ def write_geojson(
         if "geometry" in data:
             line = shapely.get_coordinates(data.pop("geometry")).tolist()
         ends = {"source": ids.get(source, source), "target": ids.get(target, target)}
-        if len(parts := _cut_at_date_line(line)) == 1:
+        if len(parts := cut_at_date_line(line)) == 1:
             features.append(_feature("LineString", line, data | ends))
         else:
             features.append(_feature("MultiLineString", parts, data | ends))
@@ -115,19 +115,6 @@ def _give_one_type(owners: list[dict[str, Any]], as_text: bool) -> None:
             are_reals = not as_text and types == {int, float} and not any(map(_is_long, values))
             for data in (data for data in owners if name in data):
                 data[name] = float(data[name]) if are_reals else str(data[name])
-
-
-def _cut_at_date_line(line: list[Any]) -> list[list[Any]]:
-    """Cut a line wherever its shorter way is across 180°, as RFC 7946 asks."""
-    parts = [[line[0]]]
-    for (x0, y0), (x1, y1) in pairwise(line):
-        if abs(x1 - x0) > 180:
-            edge = math.copysign(180, x0)
-            y = y0 + (y1 - y0) * (edge - x0) / (x1 + 2 * edge - x0 or 1)
-            parts[-1].append((edge, y))
-            parts.append([(-edge, y)])
-        parts[-1].append((x1, y1))
-    return parts
 
 
 def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> dict[str, Any]:

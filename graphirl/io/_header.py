@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from graphirl.errors import DataError, GraphIRLWarning, counted, offenders
-from graphirl.tables import Roles, number_cells, roles_present
+from graphirl.tables import NO_VALUE, Roles, number_cells, roles_present
 
 HEADER_WITHIN = 50  # lines
 SEPARATORS = ",;\t| "  # the space stands for any run of spaces and tabs
@@ -81,8 +81,11 @@ def check_is_header(lines: list[str], header: Header, roles: Roles) -> None:
     is_number, columns = _are_numbers(header.names), list(zip(*rows, strict=True))
     recurs = [name in cells for name, cells in zip(header.names, columns, strict=True)]
     numbers = [name for name, is_so in zip(header.names, is_number, strict=True) if is_so]
+    is_gap = [name.lower() in ("?", "*", "-", "na", *NO_VALUE) for name in header.names]
     is_like_rows = all(
-        is_number[n] for n, is_so in enumerate(_numeric_columns(lines, header)) if is_so
+        is_number[n] or is_gap[n]
+        for n, is_so in enumerate(_numeric_columns(lines, header))
+        if is_so
     )
     if not is_like_rows or not (numbers or all(recurs)):
         return
@@ -111,8 +114,12 @@ def _is_spaced(lines: list[str], roles: Roles | None) -> bool:
     if any(mark in top[0] for mark in ",;|"):
         return False
     rows = [split_line(line, " ") for line in top]
-    if len(rows[0]) < 2 or len(set(map(len, rows[:2]))) > 1:
+    if len(rows[0]) < 2:
         return False
+    if len(set(map(len, rows[:2]))) > 1:
+        # A line with every role is still the header, so that the error names the uneven row.
+        is_bare = not any(mark in line for line in top for mark in ",;|\t")
+        return bool(roles and is_bare and len(roles_present(rows[0], roles)) == len(roles) > 1)
     if roles is None:
         return True
     if "\t" in top[0] or len(rows) < 2 or roles_present([top[0].strip()], roles):

@@ -97,13 +97,11 @@ def _count_numbered(file: TableFile, ids_restart: bool) -> tuple[pd.DataFrame, T
         def label(visit: int, trips: np.ndarray = part["trip"]) -> Hashable:
             return file.row("SELECT id FROM trip_ids WHERE rowid = ?", int(trips[visit]))[0]
 
-        visits = Visits(part["trip"], part["time"], part["state"], groups)
+        visits = Visits(part["trip"], part["time"], part["state"], groups, part["place"])
         steps, own = pair_visits(visits, ids_restart, label)
         if not is_whole:
-            del (
-                own.counts["frozen"],
-                own.counts["frozen for long"],
-            )  # the rest of the trip may have other times
+            # The rest of the trip may have other times.
+            del own.counts["frozen"], own.counts["frozen for long"]
         keys = {} if groups is None else {"group": groups[steps]}
         keys |= {"source": visits.states[steps], "target": visits.states[steps + 1]}
         found = pd.DataFrame(keys | {"count": 1.0, "place": part["place"][steps]})

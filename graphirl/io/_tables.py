@@ -156,7 +156,7 @@ def write_table(table: pd.DataFrame | pd.Series, path: PathLike) -> None:
     suffix = format_suffix(Path(path))
     if suffix in PARQUET + SPREADSHEETS:
         raise FileError(f"cannot write {path}: tables are written as CSV or TSV")
-    frame = pd.DataFrame(table)
+    frame = pd.DataFrame(tables.as_pandas(table))
     counts_rows = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
     frame = frame.set_axis([_inert(name) for name in frame.columns], axis="columns")
     frame = frame.rename_axis([_inert(name) for name in frame.index.names])

@@ -10,7 +10,7 @@ from graphirl.errors import DataError, GraphIRLWarning, offenders
 
 SHORTEST_ROUNDED = 1e11  # spreadsheets show smaller numbers in full
 _DIGITS_SHOWN = 6
-_AS_SHOWN = r"\d(?:[.,]\d{1,5})?E\+[1-9]\d"
+_AS_SHOWN = r"\d(?:[.,]\d{1,5})?[Ee]\+[1-9]\d"
 _ADVICE = "Export the table again from its source, or import that column as text"
 
 

@@ -15,10 +15,12 @@ ROWS_LOOKED_AT = 20_000
 
 # Names that hint at a role, but too weakly for the column to be read without being asked for.
 _HINTS = {
-    "count": r"(n|num|no)?(counts?|trips|moves)|(trip|move)counts?|n|freq|frequency|flow|volume",
+    "count": r"(n|num|no)?(counts?|trips|moves)|(trip|move)counts?|n|freq|frequency|flow|volume"
+    r"|weight|total|countof.+",
     "group": r"groups|group(id|name)",
 }
 _LARGEST_COUNT = 1e9  # a column of nothing smaller holds Unix times or ids
+_FEW_ROWS = 5
 _MOST_BREAKDOWNS = 2  # further columns, such as a day and an hour, that a tally may be split by
 
 
@@ -31,6 +33,7 @@ def warn_of_unread_counts(top: pd.DataFrame, read: Collection[Hashable]) -> None
     """For the top of a table of moves with no count column, name those that look like counts.
 
     A log repeats its moves. A tally lists each once, perhaps for each day, with a number beside it.
+    Where it is split more finely than that, its numbers still give it away.
     """
     top = top.loc[:, ~top.columns.duplicated()]
     others = [name for name in top.columns if name not in read and name != ""]
@@ -38,27 +41,36 @@ def warn_of_unread_counts(top: pd.DataFrame, read: Collection[Hashable]) -> None
     if not found and not roles_present(map(str, others), {"trip": None}):
         keys = [name for name in top.columns if name in read]
         repeating = [name for name in others if 2 * top[name].astype(str).nunique() <= len(top)]
-        for name in (name for name in others if _could_count(top[name])):
+        for name in others:
+            if (numbers := _possible_counts(top[name])) is None:
+                continue
             breakdowns = [other for other in repeating if other != name]
             by = keys + (breakdowns if len(breakdowns) <= _MOST_BREAKDOWNS else [])
             # A few repeats are forgiven: tallies get pasted together.
-            if top[by].astype(str).duplicated().mean() <= 0.05:
+            if top[by].astype(str).duplicated().mean() <= 0.05 or _tail_off(numbers):
                 found.append(name)
     _warn(found, "count")
 
 
-def _could_count(cells: pd.Series) -> bool:
+def _possible_counts(cells: pd.Series) -> np.ndarray | None:
     if roles_present([str(cells.name)], {"time": None}) or (cells := cells.dropna()).empty:
-        return False
+        return None
     if cells.dtype.kind not in "iuf":
         text = cells.astype(str).str.strip()
         if not are_quantities(text):
-            return False
+            return None
         cells = read_numbers(text, Spelling())[0]
     numbers = cells.to_numpy(float)
     steps = set(np.diff(numbers))
     is_row_number = steps == {1} and numbers[0] <= 1
-    return 0 <= numbers.min() < _LARGEST_COUNT and not is_row_number and (numbers != 1).any()
+    could_count = 0 <= numbers.min() < _LARGEST_COUNT and not is_row_number and (numbers != 1).any()
+    return numbers if could_count else None
+
+
+def _tail_off(numbers: np.ndarray) -> bool:
+    """Tell whether these are whole, with many more ones than twos, and twos than fours."""
+    ones, twos, fours = ((numbers == count).sum() for count in (1, 2, 4))
+    return bool((numbers % 1 == 0).all() and ones > 1.3 * twos and twos > 1.3 * fours > _FEW_ROWS)
 
 
 def _hinted(header: Iterable[Hashable], role: str) -> list[Hashable]:

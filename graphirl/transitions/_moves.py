@@ -48,6 +48,7 @@ def moves_from_visits(
         times[order],
         pd.factorize(states)[0][order],
         None if groups is None else groups[order],
+        order,
     )
     steps, survey = pair_visits(visits, ids_restart, lambda visit: ids[visits.trips[visit]])
     starts, ends = order[steps], order[steps + 1]

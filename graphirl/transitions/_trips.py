@@ -20,12 +20,16 @@ _FEWEST_SWITCHES = 5  # to tell anything from where they lead
 
 
 class Visits(NamedTuple):
-    """Visits in order of trip, then time. Trips, states and groups are numbered from 0."""
+    """Visits in order of trip, then time. Trips, states and groups are numbered from 0.
+
+    `rows` are the visits' places in the table.
+    """
 
     trips: np.ndarray
     times: np.ndarray
     states: np.ndarray
     groups: np.ndarray | None
+    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,12 @@ class TripSurvey:
                 f"{counted(counts['frozen'], 'trip')}, such as {examples['frozen']!r}; "
                 "their order is taken from the rows"
             )
+        if 2 * counts["reused"] > counts["tied at first"]:
+            complaints.append(
+                f"column {time!r} starts over in {counted(counts['reused'], 'trip')}, such as "
+                f"{examples['reused']!r}, as if different trips shared an id. Give each trip an id "
+                "of its own, or name the column that tells them apart with group= (--group)"
+            )
         if not is_settled and self._may_restart():
             complaints.append(
                 f"column {group!r} changes within {counted(counts['mixed'], 'trip')}, such as "
@@ -75,12 +85,13 @@ class TripSurvey:
             and counts["familiar switches"] / counts["switches"]
             < 0.5 * counts["familiar stays"] / counts["stays"]
         )
-        return is_strange or counts["doubled"] > 0 or 2 * counts["woven"] > counts["mixed"]
+        is_overlapping = 2 * max(counts["woven"], counts["clashing"]) > counts["mixed"]
+        return is_strange or is_overlapping or counts["doubled"] > 0
 
 
 def survey_trips(visits: Visits, label: Callable[[int], Hashable]) -> TripSurvey:
     """Look for signs of trouble in whole trips. `label` gives the trip id of a visit."""
-    trips, times, states, groups = visits
+    trips, times, states, groups, rows = visits
     survey = TripSurvey()
     # These arrays have an entry for each step from a visit to the next.
     continues = trips[1:] == trips[:-1]
@@ -99,6 +110,14 @@ def survey_trips(visits: Visits, label: Callable[[int], Hashable]) -> TripSurvey
 
     n_steps = np.diff(firsts, append=len(trips)) - 1
     is_blind = is_tied & (states[1:] != states[:-1])
+    switches = continues & (False if groups is None else groups[1:] != groups[:-1])
+
+    def at_first_times(steps: np.ndarray) -> list[np.ndarray]:
+        """How many of these steps each trip has at its first time, and at its second."""
+        ticks = np.append(0, np.cumsum(continues & ~is_tied))
+        ticks = (ticks - np.repeat(ticks[firsts], n_steps + 1))[1:]
+        return [per_trip(steps & (ticks == tick)) for tick in (0, 1)]
+
     if is_blind.any():
         has_ties = per_trip(is_blind) > 0
         is_frozen = has_ties & (per_trip(is_tied) == n_steps)
@@ -109,15 +128,25 @@ def survey_trips(visits: Visits, label: Callable[[int], Hashable]) -> TripSurvey
             survey.examples["rounded"] = times[1:][is_blind].max()
         else:
             survey.counts["precise"] = 1
-    if groups is None or not (switches := continues & (groups[1:] != groups[:-1])).any():
+        # Reused: the table lists the trip in several runs, which all begin at the same two times.
+        first_ties, second_ties = at_first_times(is_tied)
+        note("tied at first", is_suspect := has_ties & (first_ties > 0) & (second_ties > 0))
+        if is_suspect.any():
+            listed = times[np.lexsort((rows, trips))]
+            n_restarts = per_trip(continues & (listed[1:] < listed[:-1]))
+            is_coarse = per_trip(continues & (listed[1:] == listed[:-1])) > 0
+            is_in_runs = (n_restarts == first_ties) & ~is_coarse
+            note("reused", is_suspect & is_in_runs & (per_trip(switches) == 0))
+    if groups is None or not switches.any():
         return survey
     n_switches = per_trip(switches)
     note("mixed", n_switches > 0)
     # Doubled: two groups at the trip's first time and again at its second, and no other ties.
-    ticks = np.append(0, np.cumsum(continues & ~is_tied))
-    ticks = (ticks - np.repeat(ticks[firsts], n_steps + 1))[1:]
-    clashes = [per_trip(switches & is_tied & (ticks == tick)) > 0 for tick in (0, 1)]
-    note("doubled", clashes[0] & clashes[1] & (per_trip(is_tied & ~switches) == 0))
+    first_clashes, second_clashes = at_first_times(switches & is_tied)
+    has_fine_clock = per_trip(is_tied & ~switches) == 0
+    note("doubled", (first_clashes > 0) & (second_clashes > 0) & has_fine_clock)
+    # Clashing: in two groups and two states at one time, and that is not its only switch.
+    note("clashing", (per_trip(switches & is_blind) > 0) & (n_switches > 1) & has_fine_clock)
     # Woven: the group flips back and forth at nearly every step, as two trips under way at once.
     flips_back = np.append(switches[1:] & switches[:-1] & (groups[2:] == groups[:-2]), False)
     note("woven", per_trip(flips_back) >= np.maximum(0.6 * (n_steps - 1), 3))

@@ -10,6 +10,7 @@ import geopandas as gpd
 import networkx as nx
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import shapely
 from pyproj import CRS
@@ -190,3 +191,26 @@ def test_renaming_an_index_leaves_the_model_alone():
     model.positions.index.name = log.states.name = log.groups.name = "mine"
     assert model.values.index.name == log.states.name == "state"
     assert log.groups.name == "group"
+
+
+def test_a_geodataframe_crosses_the_date_line_the_short_way():
+    graph = nx.DiGraph([(0, 1), (1, 0)], crs="EPSG:4326")
+    graph.add_nodes_from([(0, {"x": 179.9, "y": -16.0}), (1, {"x": -179.9, "y": -16.0})])
+    lines = io.to_geodataframe(lmdp.solve(graph), 0, steps=2).geometry.to_numpy()
+    assert shapely.length(lines) == pytest.approx([0.2, 0.2])
+
+
+def test_a_first_row_with_a_gap_is_not_taken_for_a_header_in_silence():
+    with pytest.warns(GraphIRLWarning, match="looks like a row of data"):
+        io.read_table(saved("a.csv", "5.1,3.5,?\n4.9,3.0,2\n6.1,2.2,3\n"))
+
+
+def test_a_space_within_a_spaced_cell_is_blamed_on_its_line():
+    text = "trip time lon lat\n" + "1 2024-01-31 08:00:00 8.0 50.0\n" * 3
+    with pytest.raises(DataError, match="line 2 has more cells than the header"):
+        io.read_points(saved("a.txt", text))
+
+
+def test_a_polars_table_is_written_with_its_names():
+    io.write_table(pl.DataFrame({"stop": ["a"], "n": [1]}), "a.csv")
+    assert Path("a.csv").read_text().split() == ["stop,n", "a,1"]

@@ -119,3 +119,32 @@ def test_counts_past_the_integers():
     log = Transitions.from_frame(moves)
     assert log.to_frame()["count"].tolist() == [2**63, 2**62]
     assert log.split(0.25)[1].n_moves == pytest.approx(0.75 * 2**62)
+
+
+@pytest.mark.parametrize("times", [[1, 2, 3, 2, 3, 4], [1, 2, 5, 1, 3, 4]])
+def test_a_trip_in_two_groups_at_once_is_a_question(count, times):
+    with pytest.warns(GraphIRLWarning, match="trips_restart=True"):
+        count(two_modes(times))
+    assert count(two_modes(times), trips_restart=True) == APART
+
+
+def test_ids_that_restart_in_a_column_that_is_not_read(count):
+    visits = two_modes([1, 2, 3, 1, 2, 3]).rename(columns={"group": "mode"})
+    with pytest.warns(GraphIRLWarning, match="'time' starts over in 1 trip.*group="):
+        count(visits)
+    assert count(visits, group="mode") == APART
+    assert "all C X 1" in count(visits.assign(time=[1, 1, 2, 2, 3, 3]))
+
+
+def test_a_finely_split_tally_is_known_by_its_numbers(count):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.integers(1, 6, 300) for name in ("source", "target", "day", "hour", "age")}
+    log = pd.DataFrame(columns)
+    count(log)
+    with pytest.warns(GraphIRLWarning, match="column 'riders' is not read as the count"):
+        count(log.assign(riders=rng.geometric(0.4, 300)))
+
+
+def test_rounded_ids_as_r_writes_them(count):
+    with pytest.raises(DataError, match="spreadsheet rounded"):
+        count(two_modes(range(6)).assign(trip="1.37264e+12"))
