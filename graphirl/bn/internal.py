@@ -1,5 +1,6 @@
 """What `bn` offers to the other packages of graphirl. None of it is promised to users."""
 
+from graphirl.bn._discretise import discrete_tables
 from graphirl.bn._infer.evidence import Findings, as_dict
 from graphirl.bn._learn.fit import Arcs
 from graphirl.bn._learn.structure import STRUCTURES
@@ -17,6 +18,7 @@ __all__ = [
     "as_dict",
     "axis_of",
     "batch_of",
+    "discrete_tables",
     "evidence_for",
     "log_weights",
     "propose",

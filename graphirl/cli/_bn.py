@@ -1,13 +1,13 @@
-"""Learn a Bayesian network from a table, or ask one a question."""
+"""Learn a Bayesian network from a table, ask one a question, or convert it."""
 
 import argparse
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    from graphirl.cli import _bn_fit, _bn_query
+    from graphirl.cli import _bn_convert, _bn_fit, _bn_query
 
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    for name, module in {"fit": _bn_fit, "query": _bn_query}.items():
+    for name, module in {"fit": _bn_fit, "query": _bn_query, "convert": _bn_convert}.items():
         about = module.__doc__
         action = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
         module.configure(action)

@@ -4,17 +4,16 @@ import argparse
 import operator
 import re
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from graphirl import bn, io
+from graphirl import bn
 from graphirl.bn.internal import axis_of
+from graphirl.cli._bn_convert import add_model, read_model
 from graphirl.cli._labels import matches, named
-from graphirl.errors import DataError, FileError, offenders
-from graphirl.io.internal import NETWORK_FORMATS, format_suffix
+from graphirl.errors import DataError, offenders
 from graphirl.motbf import Density
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -22,22 +21,18 @@ _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a saved network, or a BIF or XMLBIF file")
     add("variables", nargs="+", metavar="VARIABLE", help="each gets its own posterior")
     for flag, about in (
         ("--given", "evidence: X=1.5, X=1..2, 'X>1', X=red or X=red,blue"),
         ("--do", "a value that is set by intervention"),
     ):
         add(flag, nargs="+", action="extend", default=[], metavar="X=VALUE", help=about)
-    add("--encoding", default="utf-8", metavar="NAME", help="of a BIF file; default: %(default)s")
 
 
 def run(args: argparse.Namespace) -> int:
-    is_bif = format_suffix(args.model) in NETWORK_FORMATS
-    net = io.read_network(args.model, encoding=args.encoding) if is_bif else io.load(args.model)
-    if not isinstance(net, bn.HybridNetwork):
-        raise FileError(f"{args.model} holds a {type(net).__name__}, not a Bayesian network")
+    net = read_model(args)
     variables = [named(word, net.variables, "variable") for word in args.variables]
     evidence, do = _findings(net, args.given), _findings(net, args.do)
     print(*(_describe(v, net.query(v, evidence, do=do)) for v in variables), sep="\n\n")

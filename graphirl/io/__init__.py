@@ -1,7 +1,7 @@
-"""Read tables, logs, points, graphs and networks; write tables and maps; save and load models."""
+"""Read tables, logs, points, graphs and networks; write tables, maps and networks; save models."""
 
 from graphirl.io._archive import load, save
-from graphirl.io._bif import read_network
+from graphirl.io._exchange.files import read_network, write_network
 from graphirl.io._geoframes import to_geodataframe
 from graphirl.io._gis import write_geojson, write_graphml
 from graphirl.io._graphs import read_graph
@@ -20,5 +20,6 @@ __all__ = [
     "to_geodataframe",
     "write_geojson",
     "write_graphml",
+    "write_network",
     "write_table",
 ]

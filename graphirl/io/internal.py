@@ -1,7 +1,7 @@
 """What `io` offers to the other packages of graphirl. None of it is promised to users."""
 
-from graphirl.io._bif import NETWORK_FORMATS
 from graphirl.io._database import peek_header
+from graphirl.io._exchange.files import NETWORK_FORMATS
 from graphirl.io._files import format_suffix, naming
 from graphirl.io._flows import Flows, FlowSource, read_flows
 from graphirl.io._geometry import WGS84, coordinate_system, courses, places

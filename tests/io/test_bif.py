@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from graphirl import GraphIRLError, io
+from graphirl.errors import GraphIRLWarning, LimitError
 
 with warnings.catch_warnings(action="ignore"):
     import pyagrum
@@ -43,6 +44,17 @@ GOOD = {
     "spaces.bif": BIF.replace("\n", "  \n").encode(),
     "comments.bif": BIF.replace("\n", " // a variable {}\n").encode(),
     "one_line.bif": BIF.replace("\n", " ").encode(),
+    "two_lines.bif": BIF.replace("| rain", "|\n  rain").encode(),
+    "default.bif": BIF.replace("(no)", "default").encode(),
+    "default_first.bif": BIF.replace("(yes)", "default").encode(),
+    "property.bif": BIF.replace("0.1;\n}", "0.1;\n  property was (no) 0.1, 0.1, 0.8;\n}").encode(),
+    "link.bif": BIF.replace("yes };", "yes };\n  property at http://a.example/{b};").encode(),
+    "other_case.bif": BIF.replace("| rain", "| RAIN").encode(),
+    "titled.bif": f"# the variable lawn\n{BIF}".encode(),
+    "javabayes.bif": re.sub(r"\(yes\)[^}]*", "table .6 .1 .3 .2 .1 .7 ;", BIF)
+    .replace("lawn | rain", '"lawn" "rain"')
+    .replace("no, yes", '"no" "yes"')
+    .encode(),
     "plain.xml": XML.encode(),
     "packed.xmlbif.gz": gzip.compress(XML.encode()),
     "latin.bifxml": XML.replace("UTF-8", "ISO-8859-1").encode("latin-1"),
@@ -60,6 +72,9 @@ BAD = {
         XML.replace("<TABLE>0.8 0.2", "<GIVEN>lawn</GIVEN><TABLE>1 0 1 0 1 0"),
         "[Ll]oop|cycle",
     ),
+    "short.bif": (BIF.replace("0.2, 0.7", "0.9"), "'lawn' has 2 numbers where 3 belong"),
+    "word.bif": (BIF.replace("0.7", "high"), "line 13 .*'lawn'"),
+    "negative.bif": (BIF.replace("0.8, 0.2", "1.2, -0.2"), "'rain'.*negative"),
     "cut.xml": (XML[:-20], "as XMLBIF"),
     "other.xml": ("<graphml/>", "NETWORK"),
     "plain.bif.gz": (BIF, "gzip"),
@@ -81,6 +96,39 @@ def test_bad_files_are_named_with_the_cause(name, tmp_path):
     with pytest.raises(GraphIRLError, match=message) as caught:
         io.read_network(tmp_path / name)
     assert name in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["stable2", "default1", "Rain", "property", '"the lawn"', "a.b-c"])
+@pytest.mark.parametrize(
+    "states", [("(0,1]", "(1, 2]"), ('"a, b"', '"//"'), ("<5", "5 or more"), ("table", "f(x)")]
+)
+def test_any_names(name, states, tmp_path):
+    text = BIF.replace("lawn", name).replace("no", states[0]).replace("yes", states[1])
+    (tmp_path / "a.bif").write_text(text, encoding="utf-8")
+    found = io.read_network(tmp_path / "a.bif").query("rain", {name.strip('"'): "trempé"})
+    assert found.index.tolist() == [state.strip('"') for state in states]
+    assert found.tolist() == pytest.approx([8 / 22, 14 / 22])
+
+
+@pytest.mark.parametrize("row", ["0.333, 0.333, 0.333", "0.33, 0.33, 0.33", ".3334, .3334, .3334"])
+def test_rounded_rows_are_rescaled(row, tmp_path):
+    (tmp_path / "a.bif").write_text(BIF.replace("0.1, 0.2, 0.7", row), encoding="utf-8")
+    found = io.read_network(tmp_path / "a.bif").query("lawn", {"rain": "yes"})
+    assert found.tolist() == pytest.approx([1 / 3] * 3)
+
+
+def test_a_row_given_twice_is_named(tmp_path):
+    (tmp_path / "a.bif").write_text(BIF.replace("(no)", "(no) 1, 0, 0; (no)"), encoding="utf-8")
+    with pytest.warns(GraphIRLWarning, match=r"'lawn' gives the row \(no\) twice"):
+        assert io.read_network(tmp_path / "a.bif").query("lawn", {"rain": "no"})["dry"] < 1
+
+
+def test_a_default_row_cannot_ask_for_all_memory(tmp_path):
+    names = [f"v{n}" for n in range(50)]
+    text = "".join(f"variable {name} {{ type discrete [2] {{ a, b }}; }}" for name in names)
+    (tmp_path / "a.bif").write_text(f"{text} probability ({' '.join(names)}) {{ default 1 0; }}")
+    with pytest.raises(LimitError, match=r"a\.bif: its tables would take"):
+        io.read_network(tmp_path / "a.bif")
 
 
 def test_another_encoding_has_to_be_named(tmp_path):

@@ -1,0 +1,1 @@
+"""Discrete networks in the formats of other tools."""
