@@ -7,10 +7,9 @@ that combinations which the draws miss have a row too.
 """
 
 import warnings
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import prod
-from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +80,7 @@ def _read_bins(model: Model, bins: Bins) -> dict[Hashable, int | np.ndarray]:
     for variable, given in bins.items():
         if variable not in wanted:
             raise ModelError(f"bins= names {variable!r}, which is discrete already")
-        if isinstance(given, Number | str | None):
+        if isinstance(given, str) or not isinstance(given, Iterable):
             wanted[variable] = check_whole(f"the bins of {variable!r}", given, least=2)
             continue
         cuts = as_numbers(list(given))

@@ -49,6 +49,7 @@ GOOD = {
     "default_first.bif": BIF.replace("(yes)", "default").encode(),
     "property.bif": BIF.replace("0.1;\n}", "0.1;\n  property was (no) 0.1, 0.1, 0.8;\n}").encode(),
     "link.bif": BIF.replace("yes };", "yes };\n  property at http://a.example/{b};").encode(),
+    "label.bif": BIF.replace("yes };", 'yes };\n  label = "Rain?";').encode(),
     "other_case.bif": BIF.replace("| rain", "| RAIN").encode(),
     "titled.bif": f"# the variable lawn\n{BIF}".encode(),
     "javabayes.bif": re.sub(r"\(yes\)[^}]*", "table .6 .1 .3 .2 .1 .7 ;", BIF)

@@ -36,7 +36,11 @@ _PROBABILITY = re.compile(rf"probability\s*\(((?>{_QUOTED}|[^{{}}])*?)\)\s*\{{")
 _ROW = re.compile(
     rf"(?:\(((?>{_QUOTED}|[^;{{}}])*?)\)|(table|default)\b)\s*{_NUMBERS}(?:;|(?=[(}}]|default|prop))"
 )
-_REMARK = re.compile(rf"property\b(?:{_QUOTED}|[^;\n]|\n(?!\s*\}}))*+;?|;")
+_PROPERTY = rf"property\b(?:{_QUOTED}|[^;\n]|\n(?!\s*\}}))*+"
+# Within blocks, words that mean nothing here are passed over, as other readers do.
+_REMARK = re.compile(
+    rf"{_PROPERTY}|{_QUOTED}|[;=]|(?!(?:type|table|default)\b)[^-+.\d\s(){{}};][^\s{{}};]*"
+)
 _END = re.compile(r"\}")
 _OTHER_TEXT = re.compile(r"[;}]|.+")
 _INTERVAL = r"[(\[][^\s,()\[\]]*,\s*[^\s,()\[\]]*[)\]]"
