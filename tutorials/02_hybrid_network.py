@@ -79,8 +79,7 @@ print(net.summary().to_string())
 
 # %% [markdown]
 # We gave no ranges and no bins. Each distribution was approximated once, and `error` is how far
-# that moved it, in total variation. Inference adds no further error. For a closer fit, pass a
-# smaller `tol`.
+# that moved it, in total variation. Each answer is checked too, and is refined if it needs to be.
 #
 # ## Before any news
 #
@@ -164,8 +163,8 @@ print(net.likelihood_weighting(news, n=20_000).estimate("breach").round(3))
 # %% [markdown]
 # ## A check against the model as written
 #
-# Likelihood weighting draws from the approximation, so it cannot test that. Simulating the
-# original functions can. Take a cyclone on a worn levee:
+# A plain simulation of our functions shares nothing with the network. Take a cyclone on a worn
+# levee:
 
 # %%
 rng, n = np.random.default_rng(0), 400_000
@@ -196,7 +195,8 @@ for mistake in ({"storm": "hurricane"}, {"gauge": 44}, {"guage": 4.4}):
 # %% [markdown]
 # ## Keeping it
 #
-# The file holds the tables, not our functions, and gives the same answers.
+# A file holds no code, so it has the tables of our functions, and its answers are unchecked.
+# Formulas, as in the reliability tutorial, are saved whole.
 
 # %%
 graphirl.save(net, OUTPUT / "flood.graphirl")

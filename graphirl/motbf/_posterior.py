@@ -119,8 +119,8 @@ class Posterior(Density):
     def _moment(self, order: int, about: float) -> float:
         if self._accuracy.is_heavy and order:
             warnings.warn(
-                "this posterior's tails are so heavy that its moments depend on where they are "
-                "cut, and may not exist. Use its quantiles, or give the variable a domain=",
+                "this posterior's moments rest on its rarest values, so they are unchecked and may "
+                "not exist. Use its quantiles, or net.probability for a rare and costly event",
                 GraphIRLWarning,
                 stacklevel=3,
             )

@@ -1,5 +1,7 @@
 """The tables are close to what the modeller wrote."""
 
+from functools import partialmethod
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -20,10 +22,17 @@ from support.networks import (
 from support.quadrature import grid
 
 
+class Unrefined(bn.HybridNetwork):
+    """Refinement would hide a poor table."""
+
+    query = partialmethod(bn.HybridNetwork.query, refine=False)
+    marginals = partialmethod(bn.HybridNetwork.marginals, refine=False)
+
+
 @pytest.mark.parametrize("basis", ["spline", "mop", "mte"])
 @pytest.mark.parametrize("through", ["hats", "cells"])
 def test_a_continuous_parent_of_a_discrete_child(basis, through):
-    net = bn.HybridNetwork(ride_graph(), basis=basis, through=through)
+    net = Unrefined(ride_graph(), basis=basis, through=through)
     x, weights = grid(np.linspace(-40, 70, 200))
     exact = (stats.norm(3, 5).pdf(x) + stats.norm(22, 5).pdf(x)) * expit(x / 5 - 2)
     found = net.query("temp", {"ride": "yes"}).pdf(x)
@@ -33,7 +42,7 @@ def test_a_continuous_parent_of_a_discrete_child(basis, through):
 
 def test_waste_incinerator(public_data):
     graph, published = waste_graph(public_data)
-    net = bn.HybridNetwork(graph)
+    net = Unrefined(graph)
     for evidence, key in (({}, "prior_mean_sd"), (published["evidence"], "posterior_mean_sd")):
         found = net.marginals(evidence)
         for name, moments in published[key].items():
@@ -41,14 +50,17 @@ def test_waste_incinerator(public_data):
     assert found["B"]["stable"] == pytest.approx(published["posterior_p"]["B_stable"], abs=0.002)
 
 
+@pytest.mark.parametrize(
+    "kind", [Unrefined, pytest.param(bn.HybridNetwork, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize(("size", "width"), [(50, 1), (40, 2), (30, 3)])
-def test_linear_gaussian_networks(size, width):
+def test_linear_gaussian_networks(size, width, kind):
     graph, covariance = random_gaussian_network(size, width, seed=width)
     rng = np.random.default_rng(0)
     truth = rng.multivariate_normal(np.zeros(size), covariance)
     evidence = {int(v): truth[v] for v in rng.choice(size, size // 4, replace=False)}
     means, deviations = gaussian_posterior(covariance, evidence)
-    for v, posterior in bn.HybridNetwork(graph).marginals(evidence).items():
+    for v, posterior in kind(graph).marginals(evidence).items():
         assert posterior.mean() == pytest.approx(means[v], abs=0.05 * deviations[v])
         assert posterior.std() == pytest.approx(deviations[v], rel=0.05)
 
@@ -58,7 +70,7 @@ def test_narrow_distant_modes_pass_through_a_child():
         [stats.Normal(mu=0, sigma=0.01), stats.Normal(mu=1000, sigma=0.01)], weights=[0.98, 0.02]
     )
     graph = graph_of([("x", "y")], x=bn.Continuous(modes), y=linear_gaussian(0, {"x": 1}, 0.01))
-    net = bn.HybridNetwork(graph)
+    net = Unrefined(graph)
     for centre in (0, 1000):
         posterior = net.query("x", {"y": centre + 0.02})
         assert posterior.mean() == pytest.approx(centre + 0.01, abs=5e-4)
@@ -75,7 +87,7 @@ def test_a_threshold_is_found():
         load=bn.Continuous(stats.gamma(4, scale=2)),
         alarm=bn.Discrete([False, True], alarm),
     )
-    net = bn.HybridNetwork(graph)
+    net = Unrefined(graph)
     assert net.query("alarm")[True] == pytest.approx(0.9 * stats.gamma(4, scale=2).sf(20), rel=2e-3)
     assert net.query("alarm", {"load": 20})[True] == 0
     assert net.query("alarm", {"load": 20.001})[True] == pytest.approx(0.9)
@@ -88,7 +100,7 @@ def test_a_rare_state_is_modelled_as_well_as_a_common_one():
         heat=bn.Continuous(lambda p: stats.norm(20 if p["fault"] == "no" else 300, 4)),
         reading=linear_gaussian(0, {"heat": 1}, 3),
     )
-    posterior = bn.HybridNetwork(graph).query("heat", {"reading": 305})
+    posterior = Unrefined(graph).query("heat", {"reading": 305})
     assert [posterior.mean(), posterior.std()] == pytest.approx([303.2, 2.4], abs=0.03)
 
 
@@ -98,24 +110,41 @@ def test_a_parent_may_be_a_scale():
         rate=bn.Continuous(stats.gamma(3)),
         wait=bn.Continuous(lambda p: stats.expon(scale=1 / p["rate"])),
     )
-    net = bn.HybridNetwork(graph)
+    net = Unrefined(graph)
     for wait in (0.001, 2):
         posterior = net.query("rate", {"wait": wait})
         assert posterior.mean() == pytest.approx(4 / (1 + wait), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "most"),
+    [(stats.gamma(5), "uniform(0, x)", 0.01), (stats.lognorm(2), "norm(x, 1)", 0.03)],
+    ids=["a moving edge gets more cells", "a long tail does not take them all"],
+)
+def test_split_points_go_where_they_help(parent, child, most):
+    graph = graph_of([("x", "y")], x=bn.Continuous(parent), y=bn.Continuous(child))
+    assert Unrefined(graph).errors["y"] < most
+
+
+def test_a_discrete_child_is_right_at_every_likely_value():
+    child = bn.Discrete([0, 1], "bernoulli(expit(3 * x))")
+    net = Unrefined(graph_of([("x", "y")], x=bn.Continuous(stats.norm()), y=child))
+    x = np.linspace(-2, 2, 81)
+    assert [net.query("y", {"x": own})[1] for own in x] == pytest.approx(expit(3 * x), abs=2e-3)
 
 
 def test_tol_is_the_one_accuracy_setting():
     graph = graph_of(
         [("x", "y")], x=bn.Continuous(stats.norm()), y=linear_gaussian(0, {"x": 1}, 0.5)
     )
-    coarse, fine = (bn.HybridNetwork(graph, tol=tol) for tol in (1e-2, 1e-4))
+    coarse, fine = (Unrefined(graph, tol=tol) for tol in (1e-2, 1e-4))
     assert fine.errors["y"] < 2e-4 < coarse.errors["y"] < 2e-2
 
 
 def test_the_reported_error_is_the_real_one():
     x = bn.Continuous(stats.uniform(0, 4), splits=[1, 2, 3], through="cells")
     with pytest.warns(GraphIRLWarning, match="'y' is coarse"):
-        net = bn.HybridNetwork(graph_of([("x", "y")], x=x, y=linear_gaussian(0, {"x": 1}, 1)))
+        net = Unrefined(graph_of([("x", "y")], x=x, y=linear_gaussian(0, {"x": 1}, 1)))
     off_centre = np.linspace(0, 0.5, 1001)
     assert net.errors["y"] == pytest.approx(
         (2 * stats.norm.cdf(off_centre / 2) - 1).mean(), rel=0.15
@@ -126,18 +155,16 @@ def test_the_reported_error_is_the_real_one():
 def test_to_networkx_rebuilds_the_same_network():
     graph = ride_graph()
     graph.nodes["temp"]["unit"] = "°C"
-    net = bn.HybridNetwork(graph)
+    net = Unrefined(graph)
     again = net.to_networkx()
     assert again.nodes["temp"]["unit"] == "°C"
-    assert bn.HybridNetwork(again).log_evidence({"ride": "yes"}) == net.log_evidence(
-        {"ride": "yes"}
-    )
+    assert Unrefined(again).log_evidence({"ride": "yes"}) == net.log_evidence({"ride": "yes"})
     again.nodes["temp"]["distribution"] = bn.Continuous(stats.norm(90, 1))
-    assert bn.HybridNetwork(again).query("ride")["yes"] > 0.999
+    assert Unrefined(again).query("ride")["yes"] > 0.999
 
 
 def test_one_end_of_a_domain_may_be_left_open():
-    half = bn.HybridNetwork(graph_of([], x=bn.Continuous(stats.norm(), (0, np.inf)))).query("x")
+    half = Unrefined(graph_of([], x=bn.Continuous(stats.norm(), (0, np.inf)))).query("x")
     assert half.mean() == pytest.approx(stats.halfnorm.mean(), abs=1e-3)
 
 
@@ -145,7 +172,7 @@ def test_a_reading_has_room_for_all_that_it_may_read():
     graph = graph_of(
         [("x", "y")], x=bn.Continuous(stats.gumbel_r()), y=linear_gaussian(0, {"x": 1}, 0.3)
     )
-    net = bn.HybridNetwork(graph)
+    net = Unrefined(graph)
     assert net.query("y").support()[1] >= net.query("x").support()[1] - 1e-6
 
 
@@ -167,7 +194,7 @@ def test_the_chance_of_a_rare_failure_is_relatively_accurate(parents, fails, exa
     graph.nodes["fails"]["distribution"] = bn.Discrete(
         [False, True], lambda p: [1 - 1.0 * fails(p), fails(p)]
     )
-    assert bn.HybridNetwork(graph).query("fails").iloc[1] == pytest.approx(exact, rel=0.02)
+    assert Unrefined(graph).query("fails").iloc[1] == pytest.approx(exact, rel=0.02)
 
 
 def test_an_intervention_may_pull_apart_parents_that_move_together():
@@ -175,7 +202,7 @@ def test_an_intervention_may_pull_apart_parents_that_move_together():
     graph.nodes["x"]["distribution"] = bn.Continuous(stats.norm())
     graph.nodes["z"]["distribution"] = bn.Continuous(lambda p: stats.norm(p["x"], 0.2))
     graph.nodes["y"]["distribution"] = bn.Continuous(lambda p: stats.norm(p["z"] - p["x"], 0.3))
-    found = bn.HybridNetwork(graph).query("y", do={"z": 3})
+    found = Unrefined(graph).query("y", do={"z": 3})
     assert [found.mean(), found.std()] == pytest.approx([3, np.hypot(1, 0.3)], abs=0.03)
 
 

@@ -361,3 +361,13 @@ def test_a_joint_table_takes_no_more_memory_than_its_plan():
     tracemalloc.stop()
     assert total == pytest.approx(1)
     assert peak <= planned
+
+
+@pytest.mark.slow
+def test_sampling_finds_a_rare_cause_that_the_evidence_makes_likely():
+    fails = flag(lambda p: sum(p.values()) > 5 * 6**0.5)
+    causes = dict.fromkeys("abcdef", stats.norm())
+    graph = model(**causes, fails=(fails, *causes), alarm=("norm(10 * fails, 1)", "fails"))
+    odds = stats.norm.sf(5) * np.exp(20)
+    found = bn.HybridNetwork(graph).query("fails", {"alarm": 7})
+    assert found.tolist() == pytest.approx([1 / (1 + odds), odds / (1 + odds)], rel=0.02)

@@ -13,10 +13,10 @@ from graphirl.bn._infer import joint, sampling, weighting
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._refine.answers import UNCHECKED, Answers, covers, with_accuracy
 from graphirl.bn._refine.findings import discrete_finding
-from graphirl.bn._refine.question import ancestors
+from graphirl.bn._refine.question import Question, ancestors
 from graphirl.bn._specification.forward import Values, run_forward
 from graphirl.bn._specification.laws import check_runs
-from graphirl.errors import GraphIRLWarning, check_whole
+from graphirl.errors import DataError, GraphIRLWarning, check_whole, offenders
 from graphirl.labels import label_index
 from graphirl.motbf.internal import Axis, check_variables
 
@@ -103,7 +103,12 @@ def weighted_draws(
         batches.append(run_forward(nodes, size, scores, evidence.points, evidence.weights))
         check_runs(nodes, batches[-1].values, batches[-1].undefined)
     values = {v: np.concatenate([runs.values[v] for runs in batches]) for v in axes}
-    return weighting.weighted(axes, values, np.concatenate([runs.log_weights for runs in batches]))
+    log_weights = np.concatenate([runs.log_weights for runs in batches])
+    if log_weights.max() == -np.inf and (pinned := Question(nodes, evidence, ()).pinned):
+        raise DataError(
+            f"no draw meets the exact value of {offenders(pinned)}; use query, or a bn.Interval"
+        )
+    return weighting.weighted(axes, values, log_weights)
 
 
 def _normals(rng: np.random.Generator, n: int, variable: Hashable) -> np.ndarray:

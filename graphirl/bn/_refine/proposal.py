@@ -14,7 +14,8 @@ from scipy.special import gammaln, logsumexp, softmax
 
 LogLikelihood = Callable[[np.ndarray], np.ndarray]  # of (draw, dimension) scores
 
-_WIDTHS = (1.0, 1.4, 2.0, 2.8, 4.0, 6.0, 10.0)
+# Wide first, since evidence that any draw can meet may still point to a rare region.
+_WIDTHS = (2.0, 1.0, 1.4, 2.8, 4.0, 6.0, 10.0)
 _SEARCH_DRAWS, _ENOUGH_HITS = 20_000, 400
 _PARTICLES, _MOVES, _MOST_STAGES = 2000, 5, 200
 _COMPONENTS, _EM_STEPS = (1, 2, 4, 8, 16), 15
