@@ -24,6 +24,7 @@ from graphirl.motbf.internal import (
     tabulate_discrete,
     take,
 )
+from graphirl.progress import count_step, counting
 
 _ROWS_AT_GIVEN_SPLITS = 2000
 _HOPELESS_MOVE = 3.0  # deviations of a child, across one cell of a parent
@@ -37,7 +38,8 @@ def compile_tables(
     `skips_hopeless` leaves out each variable that is far narrower than its parents' cells can be,
     and all below it. Such a table is the slowest to make, and would fail every check.
     """
-    return _Compiler(nodes, settings).tables(skips_hopeless)
+    with counting("making tables"):
+        return _Compiler(nodes, settings).tables(skips_hopeless)
 
 
 class _Compiler:
@@ -58,6 +60,7 @@ class _Compiler:
         for variable, node in self._nodes.items():
             with naming(variable):
                 self._explore(node, variable in watched)
+            count_step()
         self._choose_splits()
         tables: dict[Hashable, Tabulated] = {}
         for variable, node in self._nodes.items():
@@ -65,6 +68,7 @@ class _Compiler:
             if not is_skipped and all(parent in tables for parent in node.source.parents):
                 with naming(variable):
                     tables[variable] = self._tabulate(node)
+                count_step()
         return tables
 
     def _ancestors_of_waiting_nodes(self) -> set[Hashable]:
@@ -120,6 +124,7 @@ class _Compiler:
             node, domain = self._nodes[parent], self._domains[parent]
             if node.splits is None:
                 demands[parent] = find_demand(node, waiting, domain, self._pilot, self._tol)
+                count_step()
             else:
                 splits[parent] = _given_splits(node, node.splits, domain)
         wished = {parent: demand.cells for parent, demand in demands.items()}

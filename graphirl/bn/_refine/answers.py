@@ -26,6 +26,7 @@ from graphirl.bn._refine.solver import ChangedFunction, Solver
 from graphirl.bn._specification.nodes import Node
 from graphirl.errors import DataError, GraphIRLWarning, LimitError, ModelError, offenders
 from graphirl.motbf.internal import Marginal, Outcome, Posterior, Probabilities, Window
+from graphirl.progress import counting
 
 RTOL = 0.02
 UNCHECKED = "unchecked tables"
@@ -73,9 +74,10 @@ class Answers:
             if finding.error <= rtol:
                 found[v] = finding, "tables"
         try:
-            if rest := [variable for variable in wanted if variable not in found]:
-                found.update(self.solver.findings(evidence, rest, rtol))
-            return {v: self._present(v, *found[v], evidence, rtol) for v in wanted}
+            with counting("refining"):
+                if rest := [variable for variable in wanted if variable not in found]:
+                    found.update(self.solver.findings(evidence, rest, rtol))
+                return {v: self._present(v, *found[v], evidence, rtol) for v in wanted}
         except ChangedFunction as change:
             marginals = _fall_back(first if tabled == list(wanted) else None, change).marginals
             return {v: labelled(v, marginals[v], np.nan, UNCHECKED) for v in wanted}

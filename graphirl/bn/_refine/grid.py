@@ -16,6 +16,7 @@ from graphirl.bn._refine.findings import ContinuousFinding, discrete_finding, ju
 from graphirl.bn._refine.grid_pass import DENSE_ENOUGH, GridPass, plan
 from graphirl.bn._refine.question import IMPOSSIBLE, Question, Solved
 from graphirl.bn._specification.forward import alike
+from graphirl.progress import count_step
 
 # Work is counted in calls of a distribution's cdf at one point.
 _FREE_WORK, _CHEAP_WORK, _MOST_WORK = 1e5, 3e6, 4e7
@@ -163,6 +164,7 @@ class _Search:
             return within(np.append(cells.edges, bounds), bounds) if is_reach else cells
 
         found = GridPass(self._question, placer)
+        count_step()
         for variable in self._continuous if found.masses else ():
             cells, masses = found.cells[variable], found.masses[variable]
             if masses[: cells.n_ranges].any():

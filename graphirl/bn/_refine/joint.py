@@ -19,6 +19,7 @@ from graphirl.bn._specification.laws import check_runs
 from graphirl.errors import DataError, GraphIRLWarning, check_whole, offenders
 from graphirl.labels import label_index
 from graphirl.motbf.internal import Axis, check_variables
+from graphirl.progress import count_step, counting
 
 _DRAWS_FOR_CORRELATIONS = 100_000
 _DRAWS_AT_ONCE = 50_000
@@ -35,6 +36,7 @@ def one_posterior(answers: Answers, evidence: Evidence, variable: Hashable, rtol
     return with_accuracy(certain, 0.0, "exact")
 
 
+@counting("refining")
 def joint_posterior(
     answers: Answers,
     axes: Mapping[Hashable, Axis],
@@ -89,6 +91,7 @@ def draw(answers: Answers, evidence: Evidence, n: int, seed: int, rtol: float) -
     return runs.values
 
 
+@counting("drawing")
 def weighted_draws(
     answers: Answers, axes: Mapping[Hashable, Axis], evidence: Evidence, n: int, seed: int
 ) -> weighting.WeightedSamples:
@@ -102,6 +105,7 @@ def weighted_draws(
         scores = partial(_normals, rng, size)
         batches.append(run_forward(nodes, size, scores, evidence.points, evidence.weights))
         check_runs(nodes, batches[-1].values, batches[-1].undefined)
+        count_step()
     values = {v: np.concatenate([runs.values[v] for runs in batches]) for v in axes}
     log_weights = np.concatenate([runs.log_weights for runs in batches])
     if log_weights.max() == -np.inf and (pinned := Question(nodes, evidence, ()).pinned):
@@ -200,6 +204,7 @@ class _CheckedJoint(joint.JointPosterior):
     def _head(self, variable: Hashable) -> Axis:
         return self._axes[variable]
 
+    @counting("refining")
     def _heights(self, points: Mapping[Hashable, np.ndarray]) -> np.ndarray:
         n = len(next(iter(points.values())))
         if self._plain and n > _FEW_POINTS:

@@ -12,6 +12,7 @@ from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._specification.forward import Runs, Values, run_forward
 from graphirl.bn._specification.laws import check_runs
 from graphirl.bn._specification.nodes import Node
+from graphirl.progress import count_step
 
 _PILOT_RUNS = 2000
 _PILOT_WIDTHS = (1.0, 1.0, 2.0, 3.0)  # of the normal scores, so that some runs reach far tails
@@ -67,6 +68,7 @@ class Question:
         return [p for p in self.nodes[variable].source.parents if p not in self.evidence.points]
 
     def run(self, scores: Mapping[Hashable, np.ndarray], n: int) -> Runs:
+        count_step()
         return run_forward(
             self.nodes, n, scores.__getitem__, self.evidence.points, self.evidence.weights
         )

@@ -10,6 +10,7 @@ from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._refine.answers import RTOL, Answers
 from graphirl.errors import DataError
 from graphirl.motbf.internal import Probabilities
+from graphirl.progress import counting
 
 
 class RowByRow(Batch):
@@ -17,12 +18,14 @@ class RowByRow(Batch):
         super().__init__(answers.engine, *arguments)
         self._answers = answers
 
+    @counting("scoring row by row")
     def log_likelihood(self) -> np.ndarray:
         distinct, twins = self._distinct(np.arange(len(self._index)))
         found = np.empty(len(twins))
         found[distinct] = [self._answers.log_evidence(self._row(row), RTOL) for row in distinct]
         return found[twins]
 
+    @counting("predicting row by row")
     def posteriors(
         self,
         variable: Hashable,

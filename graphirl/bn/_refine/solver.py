@@ -16,6 +16,7 @@ from graphirl.bn._specification.functions import UserFunction
 from graphirl.bn._specification.nodes import Node
 from graphirl.bn._specification.rules import Step
 from graphirl.errors import LimitError, ModelError, offenders
+from graphirl.progress import counting
 
 _ANSWERS_KEPT = 64
 _ANY_ERROR = 1e3  # for evidence that only has to be possible
@@ -39,6 +40,7 @@ class Solver:
         self._nodes, self._functions, self._memory_limit = nodes, functions, memory_limit
         self._kept: dict[Any, Solved] = {}
 
+    @counting("refining")
     def findings(
         self, evidence: Evidence, wanted: Sequence[Hashable], rtol: float
     ) -> dict[Hashable, tuple[Any, str]]:
@@ -53,6 +55,7 @@ class Solver:
             found.update({v: (finding, solved.method) for v, finding in solved.findings.items()})
         return found
 
+    @counting("refining")
     def log_ratio(self, evidence: Evidence, given: Evidence | None, rtol: float) -> Solved:
         """The log-probability of some evidence, given a part of it or given nothing."""
         above, below = (
@@ -73,6 +76,7 @@ class Solver:
         method = next(name for name in ("sampling", "grid", "exact") if name in methods)
         return Solved(total, float(np.hypot.reduce(errors)), {}, method)
 
+    @counting("refining")
     def draws(self, evidence: Evidence, n: int, seed: int, rtol: float) -> tuple[Values, float]:
         """Posterior draws of the random variables that bear on the evidence, and their error."""
         values: Values = {}
@@ -86,6 +90,7 @@ class Solver:
             error = max(error, solved.error)
         return values, error
 
+    @counting("refining")
     def exact_draws(self, evidence: Evidence, n: int, rng: np.random.Generator) -> Values | None:
         """Independent draws of the evidence's ancestors, if that evidence is common enough."""
         question = Question(ancestors(self._nodes, evidence, ()), evidence, ())
