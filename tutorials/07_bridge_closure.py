@@ -77,7 +77,7 @@ def drive(trip: int, route: list[int]) -> pd.DataFrame:
 
 
 ends = pd.DataFrame(rng.choice(list(city), (700, 2)), columns=["origin", "destination"])
-driven = drivers.simulate(ends[ends.origin != ends.destination].assign(trips=1), seed=0)
+driven = drivers.sample_routes(ends[ends.origin != ends.destination].assign(trips=1), seed=0)
 points = pd.concat(drive(trip, route) for trip, route in enumerate(driven))
 
 # %% [markdown]

@@ -132,7 +132,8 @@ def run(args: argparse.Namespace) -> int:
             if table is not None:
                 summary += f"\n\n{comparison_text(table)}"
             write_study(fit, study, table, draft, pictures=not args.no_pictures)
-        write_fit(fit, summary, draft, pictures=not args.no_pictures)
+        zones = study.zones if study else None
+        write_fit(fit, summary, draft, pictures=not args.no_pictures, zones=zones)
         if args.level is not None:
             write_intervals(fit, draft, level=args.level, seed=args.seed)
     print(f"{summary}\n\nResults are in {args.out}")

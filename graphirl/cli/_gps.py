@@ -27,6 +27,7 @@ class Study:
     train: Transitions
     test: Transitions | None
     account: str
+    zones: pd.Series | None
 
 
 def is_gps(args: argparse.Namespace) -> bool:
@@ -74,9 +75,12 @@ def prepare(args: argparse.Namespace) -> Study:
         report = visits.attrs["report"]
         visits = visits.reset_index(drop=True)
         is_test = _held_out(visits, args)
-        visits = visits.assign(
-            group=_groups(visits, is_test, graph, column, args), held_out=is_test
-        )
+        if args.group_by == "destination":
+            zones = gps.find_zones(visits[~is_test], graph, args.zones, seed=args.seed)
+            groups = gps.destination_zone(visits, graph, zones)
+        else:
+            zones, groups = None, _groups(visits, column, args)
+        visits = visits.assign(group=groups, held_out=is_test)
         if strangers := set(visits["group"][is_test]) - set(visits["group"][~is_test]):
             raise DataError(
                 f"every trip of group {offenders(sorted(strangers, key=str))} is held out; "
@@ -97,7 +101,7 @@ def prepare(args: argparse.Namespace) -> Study:
         which = "those of the last days" if args.split == "day" else "chosen at random"
         held = counted(visits["source_trip"][is_test].nunique(), "trip")
         lines.append(f"Held out {held}, {which}")
-    return Study(visits, train, test, "\n".join(lines))
+    return Study(visits, train, test, "\n".join(lines), zones)
 
 
 def _settle_flags(args: argparse.Namespace) -> None:
@@ -158,22 +162,13 @@ def _held_out(visits: pd.DataFrame, args: argparse.Namespace) -> pd.Series:
     return pd.Series(visits.index.isin(test.index), visits.index)
 
 
-def _groups(
-    visits: pd.DataFrame,
-    is_test: pd.Series,
-    graph: nx.Graph,
-    column: str | None,
-    args: argparse.Namespace,
-) -> pd.Series | str:
+def _groups(visits: pd.DataFrame, column: str | None, args: argparse.Namespace) -> pd.Series | str:
     if args.group_by == "time-of-day":
         periods = args.periods
         is_number = len(periods) == 1 and periods[0] % 1 == 0
         return gps.time_of_day(visits, int(periods[0]) if is_number else periods, tz=args.tz)
     if args.group_by == "weekday":
         return gps.weekday(visits, tz=args.tz)
-    if args.group_by == "destination":
-        zones = gps.find_zones(visits[~is_test], graph, args.zones, seed=args.seed)
-        return gps.destination_zone(visits, graph, zones)
     if column is None:
         return "all"
     if len(lacking := visits["source_trip"][visits[column].isna()].unique()):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from graphirl.irl import Fit
 from graphirl.irl.internal import methods_with, traffic
 
 _TABLES = ("values", "costs", "policy", "passive", "edge_costs", "history")
-_PICTURES = ("values", "costs", "policy", "passive", "convergence")
+_MAPS = ("values", "costs", "policy", "passive")
 
 FIT_FILES = (
     "model.graphirl",
@@ -26,7 +27,7 @@ FIT_FILES = (
     "policy_low.csv",
     "policy_high.csv",
     *(f"{name}.csv" for name in _TABLES),
-    *(f"{name}.png" for name in _PICTURES),
+    *(f"{name}.png" for name in (*_MAPS, "convergence")),
 )
 STUDY_FILES = (
     "visits.csv",
@@ -39,7 +40,9 @@ STUDY_FILES = (
 )
 
 
-def write_fit(fit: Fit, summary: str, folder: Path, *, pictures: bool = True) -> None:
+def write_fit(
+    fit: Fit, summary: str, folder: Path, *, pictures: bool = True, zones: pd.Series | None = None
+) -> None:
     """Write those of `FIT_FILES` that this fit has something to put in."""
     io.save(fit, folder / "model.graphirl")
     (folder / "summary.txt").write_text(summary + "\n", encoding="utf-8")
@@ -51,9 +54,10 @@ def write_fit(fit: Fit, summary: str, folder: Path, *, pictures: bool = True) ->
             io.write_table(table, folder / f"{name}.csv")
     if fit.method in methods_with("coefficients") and not fit.coefficients.empty:
         io.write_table(fit.coefficients, folder / "coefficients.csv")
-    for name in _PICTURES if pictures else ():
-        if name != "convergence" or not fit.history.empty:
-            write_picture(getattr(plot, name), fit, folder / f"{name}.png")
+    for name in _MAPS if pictures else ():
+        write_picture(partial(getattr(plot, name), zones=zones), fit, folder / f"{name}.png")
+    if pictures and not fit.history.empty:
+        write_picture(plot.convergence, fit, folder / "convergence.png")
 
 
 def write_study(
@@ -65,7 +69,7 @@ def write_study(
     io.write_geojson(fit, folder / "model.geojson")
     io.write_graphml(fit, folder / "model.graphml")
     if pictures:
-        write_picture(plot.flows, fit, folder / "flows.png")
+        write_picture(partial(plot.flows, zones=study.zones), fit, folder / "flows.png")
     if comparison is not None:
         io.write_table(comparison, folder / "comparison.csv")
         if pictures:

@@ -7,13 +7,13 @@ from pathlib import Path
 import networkx as nx
 import pandas as pd
 
-from graphirl import gps, io, tables
+from graphirl import gps, io, routes, tables
 from graphirl.cli._graph import read_graph
 from graphirl.cli._labels import named
-from graphirl.cli._options import spelling
+from graphirl.cli._options import layout, spelling
 from graphirl.errors import DataError, counted
 from graphirl.io.internal import naming, peek_header
-from graphirl.labels import label_index, locate
+from graphirl.labels import label_index, unknown_labels
 
 
 def read_streets(args: argparse.Namespace) -> tuple[nx.Graph, list[str] | None]:
@@ -32,31 +32,45 @@ def read_streets(args: argparse.Namespace) -> tuple[nx.Graph, list[str] | None]:
     ]
 
 
-def read_visits(
+def read_trips(
     args: argparse.Namespace, graph: nx.Graph
 ) -> tuple[pd.DataFrame, str | None, list[str]]:
-    """The visits, their column of groups, and an account of the matching if they were points."""
+    """The visits, their column of groups, and an account of how they were made."""
+    visits, group, matching = _read_visits(args, graph)
+    if (args.tours or ("split" if matching else "keep")) == "keep":
+        return visits, group, matching
+    legs = pd.DataFrame(routes.split_tours(visits))
+    before, after = counted(visits["trip"].nunique(), "route"), legs["trip"].nunique()
+    return legs, group, [*matching, f"Splitting tours turns {before} into {after:,}"]
+
+
+def _read_visits(
+    args: argparse.Namespace, graph: nx.Graph
+) -> tuple[pd.DataFrame, str | None, list[str]]:
     roles = {role: getattr(args, role) for role in ("trip", "time", "state", "lon", "lat")}
     with naming(args.trips):
-        header = peek_header(args.trips, roles, args.encoding)
+        header = peek_header(args.trips, roles, args.encoding, **layout(args))
         is_visits = "state" in tables.roles_present(header, roles) and not (args.lon or args.lat)
         kept = {role: roles[role] for role in ("trip", "time", "state")}
         names = tables.find_columns(header, kept, ["time"]) if is_visits else {}
     if is_visits:
         kinds = {own: "time" if role == "time" else "text" for role, own in names.items()}
         kinds |= {args.group: "text"} if args.group else {}
-        visits = io.read_table(args.trips, kinds, **spelling(args))
+        kinds.setdefault("source_trip", "text")  # so that a split keeps a tour's legs together
+        visits = io.read_table(
+            args.trips, kinds, optional=["source_trip"], **spelling(args), **layout(args)
+        )
         visits = visits.rename(columns={own: role for role, own in names.items()})
         visits["trip"] = visits["trip"].map(tables.id_labels(visits["trip"]))
         visits = _with_states(visits, ["state"], graph, args.trips)
         return visits if "time" in names else visits.assign(time=visits.index), args.group, []
     del roles["state"]
     given = {role: name for role, name in roles.items() if name}
-    points = io.read_points(args.trips, **given, **spelling(args))
+    points = io.read_points(args.trips, **given, **spelling(args), **layout(args))
     with naming(args.trips):
         group = args.group and tables.find_columns(points.columns, {"group": args.group})["group"]
-        options = {name: getattr(args, name) for name in ("crs", "noise", "max_gap", "max_speed")}
-        visits = gps.match(points, graph, **options)
+        options = ("crs", "noise", "radius", "max_gap", "max_speed")
+        visits = gps.match(points, graph, **{name: getattr(args, name) for name in options})
     lines = [f"Matching to {counted(len(graph), 'street node')}:"]
     lines += [f"  {what}: {count:,}" for what, count in visits.attrs["report"].items()]
     return visits, group, ["\n".join(lines)]
@@ -66,10 +80,18 @@ def read_demand(args: argparse.Namespace, graph: nx.Graph) -> pd.DataFrame | Non
     if args.demand is None:
         return None
     kinds = {"origin": "text", "destination": "text", "trips": "number"}
-    table = io.read_table(args.demand, kinds, **spelling(args))
+    kinds |= {"group": "text"} if args.group or args.classes > 1 else {}
+    table = io.read_table(args.demand, kinds, optional=["group"], **spelling(args))
     with naming(args.demand):
         tables.refuse([tables.read_counts(table["trips"].set_axis(table.index + 1))[1]])
     return _with_states(table, ["origin", "destination"], graph, args.demand)
+
+
+def with_groups(demand: pd.DataFrame, groups: pd.Index, path: Path) -> pd.DataFrame:
+    """Turn the demand's groups, if it has any, into the labels that print as them."""
+    if "group" not in demand:
+        return demand
+    return demand.assign(group=_labelled(demand["group"], groups, "group", path))
 
 
 def own_demand(visits: pd.DataFrame, group: str | None) -> pd.DataFrame:
@@ -103,9 +125,13 @@ def _with_states(
     table: pd.DataFrame, columns: Iterable[str], graph: nx.Graph, path: Path
 ) -> pd.DataFrame:
     """Turn ids into the states that print as them. An unknown one is an error before any fit."""
-    for name in columns:
-        labels = tables.id_labels(table[name], graph)
-        with naming(path):
-            locate(label_index(graph), labels.values(), "state")
-        table[name] = table[name].map(labels)
-    return table
+    states = label_index(graph)
+    return table.assign(**{name: _labelled(table[name], states, "state", path) for name in columns})
+
+
+def _labelled(ids: pd.Series, known: pd.Index, kind: str, path: Path) -> pd.Series:
+    labels = tables.id_labels(ids, known)
+    wanted = label_index(labels.values())
+    if len(unknown := wanted[known.get_indexer(wanted) < 0]):
+        raise DataError(f"{path}: column {ids.name!r} has {unknown_labels(known, unknown, kind)}")
+    return ids.map(labels)

@@ -60,6 +60,15 @@ def write_results(
     return summary
 
 
+def held_out_text(model: routes.Model, test: pd.DataFrame, group: str | None) -> str:
+    """Score each trip under its own group, or under the mix if no training trip had that group."""
+    scores = pd.concat(
+        (model.for_group(label) if label in model.shares.index else model).log_likelihood(visits)
+        for label, visits in (test.groupby(group) if group else [(None, test)])
+    )
+    return f"Held out {counted(len(scores), 'trip')}: log-likelihood {scores.mean():.3f} a trip"
+
+
 def _closure_text(result: routes.Comparison, n_edges: int, unit: str | None) -> str:
     served = result.costs[np.isfinite(result.costs["after"])]
     return (

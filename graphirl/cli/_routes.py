@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from graphirl.cli._options import GPS_DEFAULTS, add_spelling
+from graphirl.cli._options import GPS_DEFAULTS, add_layout, add_spelling
 from graphirl.cli._output import results
 from graphirl.errors import ModelError
 
@@ -43,11 +43,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="compare with this street closed in both directions; may be repeated",
     )
     add("--no-pictures", action="store_true", help="write only the model and the tables")
+    add_layout(parser)
 
     add = parser.add_argument_group("fitting").add_argument
     add("--features", nargs="*", metavar="NAME", help="edge attributes; default: length")
     add("--no-turns", action="store_true", help="let no cost depend on the edge before")
     add("--plain", action="store_true", help="give no edge or turn a cost of its own")
+    add(
+        "--tours",
+        choices=("split", "keep"),
+        help="for trips that return to a node; default: split for points, keep for visits",
+    )
     add("--group", metavar="NAME", help="the column of known groups")
     add("--classes", type=int, default=1, metavar="N", help="latent classes; default: 1")
     add("--holdout", type=float, default=0, metavar="SHARE", help="trips to test on; default: 0")
@@ -55,6 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("GPS points").add_argument
     add("--crs", help="the system of coordinates that are not degrees, such as EPSG:32616")
+    add("--radius", type=float, metavar="X", help="leave out points this far from any street")
     for name, about in _MATCHING.items():
         flag, about = f"--{name.replace('_', '-')}", f"{about}; default: %(default)g"
         add(flag, type=float, default=GPS_DEFAULTS[name], metavar="X", help=about)
@@ -64,6 +71,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(f"--{name}", metavar="NAME", help=about)
     for name in ("edge-source", "edge-target", "node"):
         add(f"--{name}", metavar="NAME", help="in the tables of the graph")
+    add("--edge-names", nargs="+", metavar="NAME", help="the columns, if --graph has no header")
+    add("--edge-sheet", "--edge-layer", metavar="NAME", help="if --graph has several")
     add_spelling(parser)
     parser.set_defaults(cost_features=[], passive_features=[])  # as the graph's reader expects
 
@@ -71,7 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from graphirl import gps, routes
     from graphirl.cli import _route_inputs as inputs
-    from graphirl.cli._route_results import FILES, write_results
+    from graphirl.cli._route_results import FILES, held_out_text, write_results
 
     if not 0 <= args.holdout < 1:
         raise ModelError(f"--holdout must be a share from 0 to below 1, not {args.holdout:g}")
@@ -80,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
         graph, features = inputs.read_streets(args)
         closed, demand = inputs.closed_edges(args, graph), inputs.read_demand(args, graph)
         banned = inputs.read_banned(args, graph)
-        visits, group, account = inputs.read_visits(args, graph)
+        visits, group, account = inputs.read_trips(args, graph)
         train, test = (
             gps.split(visits, args.holdout, seed=args.seed) if args.holdout else (visits, None)
         )
@@ -98,11 +107,11 @@ def run(args: argparse.Namespace) -> int:
         )
         lines = [*account, model.summary()]
         if test is not None:
-            scores = model.log_likelihood(test)
-            lines.append(
-                f"Held out {len(scores):,} trips: log-likelihood {scores.mean():.3f} a trip"
-            )
-        demand = inputs.own_demand(visits, group) if demand is None else demand
+            lines.append(held_out_text(model, test, group))
+        if demand is None:
+            demand = inputs.own_demand(visits, group)
+        else:
+            demand = inputs.with_groups(demand, model.shares.index, args.demand)
         summary = write_results(
             model, graph, visits, demand, closed, lines, draft, pictures=not args.no_pictures
         )

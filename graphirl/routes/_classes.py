@@ -34,9 +34,7 @@ def _first_members(shared: Search, n_classes: int) -> np.ndarray:
     draws = shared.point.draws
     assert draws is not None
     n_trips, part = len(shared.objective.trips), shared.objective.parts["coefficient"]
-    drawn = (
-        draws.matrix[: n_trips * draws.repeats, part].toarray() / shared.objective.features.scales
-    )
+    drawn = draws.matrix[: n_trips * draws.repeats, part].toarray()
     drawn = drawn.reshape(n_trips, draws.repeats, -1)
     scores = drawn.mean(axis=1)
     scatter = (drawn - scores[:, None]).reshape(-1, scores.shape[1])

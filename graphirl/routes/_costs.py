@@ -12,7 +12,7 @@ from scipy import sparse
 from graphirl.errors import ModelError, offenders
 from graphirl.labels import as_numbers
 from graphirl.routes._destinations import Gravity
-from graphirl.routes._features import Features, is_category, levels_of
+from graphirl.routes._features import Features, levels_of, parts_of
 from graphirl.routes._linear import Endless
 from graphirl.routes._network import Network
 from graphirl.routes._walks import Walks
@@ -95,7 +95,7 @@ class Costs:
                 f"the cost of {places[wrong[0]]!r} must be a number, not {amounts[wrong[0]]!r}"
             )
         np.add.at(added, self.network.find(places, "costs"), numbers)
-        network = _with_attributes(self.network, attributes)
+        network = _with_attributes(self.network, attributes, self.names)
         return replace(self, network=network, added=added, record=None).checked()
 
     def circling(self, group: int) -> pd.Index:
@@ -127,7 +127,9 @@ def closures(network: Network, closed: Iterable[Any], what: str) -> np.ndarray:
     return costs
 
 
-def _with_attributes(network: Network, changes: Mapping[Any, Mapping[Hashable, Any]]) -> Network:
+def _with_attributes(
+    network: Network, changes: Mapping[Any, Mapping[Hashable, Any]], features: pd.Index
+) -> Network:
     """Set attributes on all the links of some edges."""
     if not isinstance(changes, Mapping) or not all(
         isinstance(c, Mapping) for c in changes.values()
@@ -141,12 +143,16 @@ def _with_attributes(network: Network, changes: Mapping[Any, Mapping[Hashable, A
     attributes = {name: list(cells) for name, cells in network.attributes.items()}
     links = pd.Series(network.link_edges).groupby(network.link_edges).indices
     values, levels = list(changes.values()), dict[Hashable, set[str]]()
+    parts = [parts_of(network, feature) for feature in features]
+    priced = list(dict.fromkeys(factor for factors, _ in parts for factor in factors))
     for name in {name for own in values for name in own}:
-        if name not in attributes:
-            known = offenders(list(attributes), 12)
-            raise ModelError(f"no edge has the attribute {name!r}; the edges have {known}")
-        if None not in attributes[name] and is_category(network, name):
-            levels[name] = set(levels_of(network, name))
+        if name not in priced:
+            raise ModelError(
+                f"changing {name!r} would change no cost: the model's features use "
+                f"{offenders(priced, 12) or 'no attribute'}. Fit with it, or pass costs="
+            )
+        if named := {level for factors, level in parts if level and factors[-1] == name}:
+            levels[name] = named | set(levels_of(network, name))
     for edge, own in zip(edges, values, strict=True):
         for name, value in own.items():
             if name in levels and str(value) not in levels[name]:

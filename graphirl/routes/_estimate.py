@@ -21,10 +21,12 @@ from graphirl.routes._objective import Objective, Point
 
 SHARED_KINDS, GROUP_KINDS = ("edge", "turn"), ("group_edge", "group_turn")
 
-# Prior deviations of a coefficient times its feature's usual size.
+# Prior deviations of the coefficients of standardised features.
 _SHARED_DEVIATION, _GROUP_DEVIATION = 10.0, 1.0
 _SIGNIFICANT = 3.0  # standard deviations of the score test
 _FIRST_DEVIATION, _LEAST_DEVIATION = 0.3, 0.01
+_LEAST_SPREAD = 0.05
+_CLOSELY = 0.01  # nats left to gain
 _SETTLED = 0.03  # the relative change of σ at which it is held
 _MOST_ROUNDS = 12
 _PROBES = 4
@@ -43,7 +45,10 @@ class Step(NamedTuple):
 
 
 class Search:
-    """The state of one fit: the current `point`, and the `deviations` of the effects by kind."""
+    """The state of one fit: the current `point`, and the `deviations` of the effects by kind.
+
+    `spreads` has, by feature, the prior deviation of a group's coefficient from the shared one.
+    """
 
     def __init__(
         self,
@@ -55,23 +60,25 @@ class Search:
         self.objective, self.rng = objective, rng
         self.point = objective.at(start, rng)
         self.deviations = dict(deviations or {})
+        self.spreads = np.full(len(objective.features.names), _GROUP_DEVIATION)
         self.converged = False
 
     def on(self, objective: Objective) -> Self:
         """Go on from here with another objective."""
-        return type(self)(objective, self.point.parameters, self.rng, self.deviations)
+        search = type(self)(objective, self.point.parameters, self.rng, self.deviations)
+        search.spreads = self.spreads
+        return search
 
     def where(self, kind: str) -> tuple[slice, slice]:
         """The rows and columns of the parameters that hold one kind of effect."""
-        rows = slice(1, None) if kind in GROUP_KINDS else slice(0, 1)
+        rows = slice(1, None) if kind.startswith("group_") else slice(0, 1)
         return rows, self.objective.parts[kind.removeprefix("group_")]
 
     def prior(self) -> np.ndarray:
         """The prior deviation of each parameter. Zero holds it at zero."""
         deviations = np.zeros(self.objective.shape)
-        coefficients, scales = self.objective.parts["coefficient"], self.objective.features.scales
-        deviations[:, coefficients] = _GROUP_DEVIATION / scales
-        deviations[0, coefficients] = _SHARED_DEVIATION / scales
+        deviations[self.where("coefficient")] = _SHARED_DEVIATION
+        deviations[self.where("group_coefficient")] = self.spreads
         for kind, deviation in self.deviations.items():
             deviations[self.where(kind)] = deviation
         return deviations
@@ -113,6 +120,24 @@ class Search:
         for _ in range(_MOST_ROUNDS):
             self.minimise(max(1, 0.005 * self.point.loss), least_steps=1)
             if self._update_deviations(self.prior()) < _SETTLED:
+                break
+
+    def learn_spreads(self) -> None:
+        """Find how much the groups differ in each coefficient, by MacKay's update."""
+        where = self.where("group_coefficient")
+        places = np.arange(self.point.parameters.size).reshape(self.objective.shape)[where]
+        for _ in range(_MOST_ROUNDS):
+            curvature = self._curvature(self.prior())
+            units = 1.0 * (curvature.active[:, None] == places.ravel())
+            solved = curvature.solve_active(curvature.times(units), _ROUGH / 2)
+            numbers = (units * solved).sum(axis=0).reshape(places.shape).sum(axis=0)
+            found = np.sqrt(
+                (self.point.parameters[where] ** 2).sum(axis=0) / np.maximum(numbers, 1e-3)
+            )
+            before = self.spreads
+            self.spreads = np.clip(found, _LEAST_SPREAD, _SHARED_DEVIATION)
+            self.minimise(_CLOSELY, least_steps=1)
+            if np.allclose(self.spreads, before, rtol=2 * _SETTLED, atol=0.01):
                 break
 
     def covariance(self) -> np.ndarray:
@@ -212,9 +237,8 @@ class Search:
         for kind, old in self.deviations.items():
             where = self.where(kind)
             number = max(determined.reshape(prior.shape)[where].sum(), 1e-3)
-            change = (
-                np.log(max((self.point.parameters[where] ** 2).sum() / number, 1e-300) / old**2) / 2
-            )
+            variance = (self.point.parameters[where] ** 2).sum() / number
+            change = np.log(max(variance, 1e-300) / old**2) / 2
             # The plain update creeps, so it is overshot a little.
             new = max(old * np.exp(np.clip(1.5 * change, -0.7, 0.7)), _LEAST_DEVIATION)
             self.deviations[kind] = float(new)

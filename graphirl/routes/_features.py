@@ -21,6 +21,7 @@ TURNS = ("left_turn", "right_turn", "u_turn")
 _LEAST_TURN, _LEAST_U_TURN = 40, 170  # degrees
 _MOST_LEVELS = 50
 _COLLINEAR = 1e-6
+_EQUAL_LENGTHS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +45,6 @@ class Features:
                 links[:, at] = _link_column(network, name)
         return cls(network, index, links, turns)
 
-    @property
-    def scales(self) -> np.ndarray:
-        """Each feature's usual size where it is not zero."""
-        squares = np.vstack([self.links, self.turns]) ** 2
-        return np.sqrt(squares.sum(axis=0) / (squares > 0).sum(axis=0))
-
     def edge_costs(self, coefficients: np.ndarray) -> np.ndarray:
         """The cost of each edge. Its weight, exp(−cost), is the sum of its parallel links'."""
         edges, costs = self.network.link_edges, self.links @ coefficients
@@ -71,6 +66,7 @@ def features_to_fit(network: Network, asked: Iterable[Hashable] | None) -> Featu
     asked = [asked] if isinstance(asked, str) else list(asked)
     names = [name for given in asked for name in _spelled_out(network, given)]
     own = Features.named(network, names)
+    check_levels(network, names)
     values = np.vstack([own.links, own.turns])
     for at, name in enumerate(names):
         if not values[:, at].any():
@@ -81,12 +77,39 @@ def features_to_fit(network: Network, asked: Iterable[Hashable] | None) -> Featu
                 f"{offenders([names[part] for part in parts])}. Leave one out"
             )
     # Where the user's features already add up to a constant, as equal lengths do, none is added.
-    if _made_of(np.ones(len(own.links)), own.links) is None:
+    lengths = own.links[:, names.index("length")] if "length" in names else None
+    is_lattice = lengths is not None and np.ptp(lengths) < _EQUAL_LENGTHS * lengths.min()
+    if not is_lattice and _made_of(np.ones(len(own.links)), own.links) is None:
         names.append("constant")
     if network.has_turns:
         kinds = TURNS if network.angles is not None else ("u_turn",)
         names += [kind for kind in kinds if _turn_column(network, kind).any()]
     return Features.named(network, dict.fromkeys(names))
+
+
+def check_levels(network: Network, names: Iterable[Hashable]) -> None:
+    """Refuse a level that no edge has. This is for names as typed: a change may empty a level."""
+    for name in names:
+        factors, level = parts_of(network, name)
+        if level is not None and level not in (levels := set(levels_of(network, factors[-1]))):
+            raise ModelError(
+                f"no edge has {factors[-1]!r} = {level!r}; "
+                f"its levels are {offenders(sorted(levels))}"
+            )
+
+
+def parts_of(network: Network, name: Hashable) -> tuple[list[Hashable], str | None]:
+    """The attributes that a feature multiplies, and the level of the last if it is a category."""
+    if name in network.attributes:
+        return [name], None
+    if name == "constant" or name in TURNS:
+        return [], None
+    product, has_level, level = str(name).partition("=")
+    factors: list[Hashable] = list(product.split("*"))
+    if unknown := [factor for factor in factors if factor not in network.attributes]:
+        known = offenders(list(network.attributes), 12) or "none"
+        raise ModelError(f"no edge has the attribute {unknown[0]!r}; the edges have {known}")
+    return factors, level if has_level else None
 
 
 def levels_of(network: Network, attribute: Hashable) -> pd.Series:
@@ -118,22 +141,9 @@ def _spelled_out(network: Network, name: Hashable) -> list[Hashable]:
 
 
 def _link_column(network: Network, name: Hashable) -> np.ndarray:
-    if name in network.attributes:
-        return _numbers(network, name)
-    column = np.ones(len(network.link_edges))
-    if name == "constant":
-        return column
-    product, has_level, level = str(name).partition("=")
-    factors = product.split("*")
-    if unknown := [factor for factor in factors if factor not in network.attributes]:
-        known = offenders(list(network.attributes), 12) or "none"
-        raise ModelError(f"no edge has the attribute {unknown[0]!r}; the edges have {known}")
-    if has_level:
-        levels = levels_of(network, category := factors.pop())
-        if not (column := (levels == level).to_numpy(float)).any():
-            raise ModelError(
-                f"no edge has {category!r} = {level!r}; its levels are {offenders(levels.unique())}"
-            )
+    (factors, level), column = parts_of(network, name), np.ones(len(network.link_edges))
+    if level is not None:
+        column = (levels_of(network, factors.pop()) == level).to_numpy(float)
     for factor in factors:
         column = column * _numbers(network, factor)
     return column

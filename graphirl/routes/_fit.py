@@ -32,12 +32,14 @@ from graphirl.routes._graphs import read_network
 from graphirl.routes._linear import Endless
 from graphirl.routes._model import Model
 from graphirl.routes._objective import Objective
+from graphirl.routes._standardise import first_coefficients, standardise
 from graphirl.routes._summary import coefficient_table
 from graphirl.routes._trips import Groups, TripsLike, read_groups, read_trips
 from graphirl.states import DEFAULT_GROUP
 from graphirl.tables import distinct, positions
 
 _FIRST_DESTINATIONS = 128  # the trips to so many give the starting point for all
+_MANY_GROUPS = 5  # fewer say too little of how much groups differ
 _ROUGHLY, _CLOSELY, _EXACTLY = 0.5, 0.01, 1e-8  # nats left to gain
 
 
@@ -107,6 +109,7 @@ def fit(
     if group is not None:
         labels = read_groups(trips, read.ids, group)[read.has_moved]
         groups = distinct(labels, "group")
+    table, change = standardise(table, used)
     fixed = _fixed_deviations(effects, len(groups))
     _check_size(len(groups), len(table.names), len(added))
 
@@ -128,18 +131,15 @@ def fit(
             search.deviations |= fixed
         search.minimise(_CLOSELY if search.deviations else _EXACTLY)
         bar.set_postfix_str("standard errors", refresh=False)
-        costs = _costs(search, groups, added, len(read) - len(used))
-    _warn(search, costs)
+        costs = _costs(search, change, groups, added, len(read) - len(used))
+    _warn(search, change, costs)
     return Model._of(costs.checked())
 
 
 def _plain_fit(objective: Objective, rng: np.random.Generator) -> Search:
-    """Fit the coefficients alone, from a cost for each edge that is sure to end every trip."""
-    features, trips = objective.features, objective.trips
-    network, start = features.network, np.zeros(objective.shape)
-    links_out = np.bincount(network.space.sources[network.link_edges]).max()
-    even = np.full(len(features.links), np.log(links_out) + 0.5)
-    start[0, objective.parts["coefficient"]] = np.linalg.lstsq(features.links, even)[0]
+    """Fit the coefficients alone."""
+    trips, start = objective.trips, np.zeros(objective.shape)
+    start[0, objective.parts["coefficient"]] = first_coefficients(objective.features)
     ends = np.unique(trips.destinations)
     if len(ends) > 2 * _FIRST_DESTINATIONS:
         chosen = rng.choice(ends, _FIRST_DESTINATIONS, replace=False)
@@ -163,13 +163,17 @@ def _with_groups(shared: Search, numbers: np.ndarray, learn_effects: bool) -> Se
     objective = replace(shared.objective, n_groups=n_groups, members=members)
     search = Search(objective, start, shared.rng, shared.deviations)
     search.minimise(_CLOSELY)
+    if n_groups >= _MANY_GROUPS:
+        search.learn_spreads()
     if learn_effects:
         search.learn_deviations(GROUP_KINDS)
     return search
 
 
-def _costs(search: Search, groups: pd.Index, added: np.ndarray, without_moves: int) -> Costs:
-    """Gather the result. Latent classes are numbered from the largest."""
+def _costs(
+    search: Search, change: np.ndarray, groups: pd.Index, added: np.ndarray, without_moves: int
+) -> Costs:
+    """Gather the result, in the features' own units. Latent classes go from the largest."""
     objective, point = search.objective, search.point
     features, trips, k = objective.features, objective.trips, len(objective.features.names)
     is_latent = objective.members is None
@@ -187,7 +191,7 @@ def _costs(search: Search, groups: pd.Index, added: np.ndarray, without_moves: i
         features.network,
         features.names,
         pd.Series(shares, groups, name="share"),
-        rows[:, :k],
+        rows[:, :k] @ change.T,
         rows[:, k:],
         added,
         fit_gravity(
@@ -196,10 +200,13 @@ def _costs(search: Search, groups: pd.Index, added: np.ndarray, without_moves: i
             lambda nodes: mean.log_totals_from(n_positions + nodes),
             search.rng,
         ),
-        np.einsum("gr,risj,hs->gihj", mixing, covariance, mixing, optimize=True),
+        np.einsum(
+            "gr,ai,risj,hs,bj->gahb", mixing, change, covariance, mixing, change, optimize=True
+        ),
         {
             "trips": len(trips),
             "without_moves": without_moves,
+            "tours": trips.count_tours(features.network),
             "destinations": len(np.unique(trips.destinations)),
             "log_likelihood": float(total / len(trips)),
             "deviations": search.deviations,
@@ -208,16 +215,17 @@ def _costs(search: Search, groups: pd.Index, added: np.ndarray, without_moves: i
     )
 
 
-def _warn(search: Search, costs: Costs) -> None:
+def _warn(search: Search, change: np.ndarray, costs: Costs) -> None:
     if not search.converged:
         message = "the fit stopped before it converged; its coefficients and errors are rough"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    is_biased = np.abs(search.held_back()) > coefficient_table(costs)["standard_error"].to_numpy()
+    errors = coefficient_table(costs)["standard_error"].to_numpy()
+    is_biased = np.abs(change @ search.held_back()) > errors
     if is_biased.any():
         warnings.warn(
             f"the coefficients of {offenders(costs.names[is_biased])} are biased: they had to be "
             f"kept high, or trips would circle for ever near state {offenders(costs.circling(0))}. "
-            "Look there for very short edges, and split tours into trips that head for one place",
+            "Look there for very short edges, and split any tours",
             GraphIRLWarning,
             stacklevel=3,
         )

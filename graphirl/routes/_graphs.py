@@ -11,6 +11,7 @@ from graphirl.errors import ModelError
 from graphirl.labels import as_numbers, label_index
 from graphirl.routes._costs import Costs, closures
 from graphirl.routes._destinations import Gravity
+from graphirl.routes._features import check_levels
 from graphirl.routes._network import Network
 from graphirl.states import DEFAULT_GROUP
 
@@ -32,6 +33,7 @@ def read_costs(
                 f"the coefficient of {name!r} is {by_name[name]!r}, not a finite number"
             )
     network, added = read_network(graph, turns, banned)
+    check_levels(network, by_name)
     shares = pd.Series(1.0, label_index([DEFAULT_GROUP], "group"), name="share")
     gravity, effects = Gravity.fixed(np.ones(len(graph))), np.zeros((1, len(added)))
     names = label_index(by_name, "feature")

@@ -135,15 +135,12 @@ class Model:
             found.append(network.space.states[[start, *network.layout.nodes[positions]]].tolist())
         return found[self.log_likelihood(found).argmax() if len(found) > 1 else 0]
 
-    def sample_routes(
-        self, origin: Hashable, destination: Hashable, n: int = 1, *, seed: int | None = None
-    ) -> list[list[Hashable]]:
-        """Draw `n` routes between two states, each a list of states."""
-        return self.simulate({(origin, destination): check_whole("n", n)}, seed=seed)
+    def sample_routes(self, demand: DemandLike, *, seed: int = 0) -> list[list[Hashable]]:
+        """Draw a route for each trip of a demand, as lists of states in random order.
 
-    def simulate(self, demand: DemandLike, *, seed: int | None = None) -> list[list[Hashable]]:
-        """Draw a route for each trip of a demand, in random order. Its trips are whole numbers."""
-        rng = np.random.default_rng(None if seed is None else check_whole("seed", seed, least=0))
+        The demand is as in `flows`, in whole numbers: ``{("a", "c"): 5}`` gives five routes.
+        """
+        rng = np.random.default_rng(check_whole("seed", seed, least=0))
         costs, states = self._costs, self._costs.network.space.states
         layout, pairs = costs.network.layout, read_demand(states, costs.shares, demand)
         totals = pairs.trips.sum(axis=0)
@@ -211,19 +208,18 @@ class Model:
         chances = softmax(logsumexp(self._under_way(path, prior)[1], axis=0))
         return pd.Series(chances, self._costs.network.space.state_index, name="probability")
 
-    def next_move(self, path: Path, *, prior: Weights = None) -> pd.Series:
-        """Return the probability of each next state of a trip under way, if it goes on.
+    def forecast(self, path: Path, *, steps: int = 1, prior: Weights = None) -> pd.Series:
+        """Return the probability that a trip under way is at each state after `steps` more moves.
 
-        The chance that it ends here instead is in ``attrs["ends"]``. For a known destination,
-        pass ``prior={destination: 1}``. See `destinations`.
+        A trip that ends sooner stays at its destination, and ``attrs["ended"]`` has the chance of
+        that. If the destination is known, pass ``prior={destination: 1}``. See `destinations`.
         """
-        space, (read, joint) = self._costs.network.space, self._under_way(path, prior)
-        moving, ended = forecast(self._costs, read.last_rows[0], joint, 1)
-        ahead = space.targets[space.sources == read.destinations[0]] if moving.any() else []
-        chances = moving[ahead] / (moving.sum() or 1)
-        chances = pd.Series(chances, table_index(space.states[ahead]), name="probability")
-        chances.attrs["ends"] = float(ended.sum())
-        return chances
+        check_whole("steps", steps, least=0)
+        read, joint = self._under_way(path, prior)
+        moving, ended = forecast(self._costs, read.last_rows[0], joint, steps)
+        chances = pd.Series(moving + ended, self._costs.network.space.state_index)
+        chances.attrs["ended"] = float(ended.sum())
+        return chances.rename("probability")
 
     def changed(
         self,

@@ -42,13 +42,23 @@ def summary_text(costs: Costs) -> str:
             f"Log-likelihood: {record['log_likelihood']:.3f} a trip",
             f"Prior deviations of effects: {', '.join(effects)}" if effects else "No effects",
         ]
+        if record["tours"]:
+            lines.append(
+                f"Returning to a state: {counted(record['tours'], 'trip')}. "
+                "If such trips make stops on the way, split those tours first"
+            )
         if record["without_moves"]:
             lines.append(f"Left out {counted(record['without_moves'], 'trip')} with no move")
-    table = coefficient_table(costs)
-    if "length" in costs.names and table["estimate"]["length"] > 0:
+    table = coefficient_table(costs).rename_axis(None)
+    # A ratio to a coefficient that may be zero means nothing.
+    if (
+        "length" in costs.names
+        and table["estimate"]["length"] > 2 * table["standard_error"]["length"]
+    ):
         table["as length"] = table["estimate"] / table["estimate"]["length"]
+    tables = [table]
     if len(costs.shares) > 1:
-        for (group, share), own in zip(costs.shares.items(), costs.coefficients, strict=True):
-            table[f"group {group} ({share:.0%})"] = own
-    text = table.rename_axis(None).to_string(float_format="{:.4g}".format)
-    return "\n".join([*lines, "", text])
+        tables.append(pd.DataFrame(costs.coefficients, costs.shares.index, table.index))
+        tables[-1].insert(0, "share of trips", costs.shares)
+    texts = [table.to_string(float_format="{:.4g}".format) for table in tables]
+    return "\n\n".join(["\n".join(lines), *texts])

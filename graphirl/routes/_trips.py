@@ -38,6 +38,18 @@ class Trips:
     def has_moved(self) -> np.ndarray:
         return np.diff(self.counts.indptr) > 0
 
+    def count_tours(self, network: Network) -> int:
+        """The number of trips that leave a state and return to it."""
+        space, edges = network.space, network.arc_edges
+        moves = self.counts.tocoo()
+        sources, targets = space.sources[edges[moves.col]], space.targets[edges[moves.col]]
+        shape = len(self), space.n_states
+        entries = sparse.csr_array((moves.data * (sources != targets), (moves.row, targets)), shape)
+        entries += sparse.csr_array(
+            (np.ones(len(self)), (np.arange(len(self)), self.origins)), shape
+        )
+        return int((entries.max(axis=1).toarray() > 1).sum())
+
     def subset(self, kept: np.ndarray) -> Self:
         parts = self.ids, self.origins, self.destinations, self.last_rows, self.counts
         return type(self)(*(part[kept] for part in parts))
@@ -58,7 +70,8 @@ class Demand(NamedTuple):
 def read_trips(network: Network, trips: TripsLike) -> Trips:
     """Read a table of visits or some paths. Every move has to be an edge."""
     if isinstance(trips := tables.as_pandas(trips), pd.DataFrame):
-        ids, owners, labels = _visits(trips)
+        ids, owners, order = ordered_visits(trips)
+        labels = tables.column(trips, tables.usual_names(trips, state="state")[0]).iloc[order]
     else:
         ids, paths = read_paths(trips)
         owners = np.repeat(np.arange(len(ids)), [len(path) for path in paths])
@@ -144,15 +157,15 @@ def _demand_table(demand: DemandLike) -> pd.DataFrame:
     )
 
 
-def _visits(visits: pd.DataFrame) -> tuple[pd.Index, np.ndarray, pd.Series]:
-    """The trips' ids, and each visit's trip and state in the order driven."""
-    trip, time, state = tables.usual_names(visits, trip="trip", time="time", state="state")
+def ordered_visits(visits: pd.DataFrame) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+    """The trips' ids, and each visit's trip and row in the order driven."""
+    trip, time = tables.usual_names(visits, trip="trip", time="time")
     ids = tables.distinct(tables.column(visits, trip), "trip")
     owners = tables.positions(ids, visits[trip])
     is_timed = time in visits.columns and len(visits)
     ranks = tables.ranks_in_time(tables.column(visits, time)) if is_timed else np.zeros(len(visits))
     order = np.lexsort((ranks, owners))
-    return ids, owners[order], tables.column(visits, state).iloc[order]
+    return ids, owners[order], order
 
 
 def _nodes(known: pd.Index, labels: pd.Series, owner: str, kind: str = "state") -> np.ndarray:

@@ -56,6 +56,9 @@ def forecast(
     """
     layout, joint = costs.network.layout, joint - logsumexp(joint)
     moving, ended = np.zeros((2, layout.n_nodes))
+    if not steps:
+        moving[layout.nodes[row] if row < layout.n_positions else row - layout.n_positions] = 1
+        return moving, ended
     for own, walks in zip(joint, costs.walks, strict=True):
         here = walks.log_totals_from(np.array([row]))[0]
         stops = (own - np.where(here > -np.inf, here, 0))[layout.nodes]

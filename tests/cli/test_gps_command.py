@@ -69,6 +69,35 @@ def test_groups_on_landmarks(flags, n_groups):
     assert not Path("out/comparison.csv").exists()
 
 
+def test_the_maps_of_destination_groups_show_their_zones(monkeypatch):
+    drawn = {}
+
+    def record(draw, fit, path):
+        drawn[path.stem] = getattr(draw, "keywords", {}).get("zones")
+
+    monkeypatch.setattr("graphirl.cli._results.write_picture", record)
+    assert (
+        main(
+            [
+                "fit",
+                "gps.csv",
+                "--out",
+                "out",
+                "--holdout",
+                "0",
+                "--group-by",
+                "destination",
+                "--zones",
+                "2",
+            ]
+        )
+        == 0
+    )
+    groups = set(graphirl.load("out/model.graphirl").groups)
+    for name in "values", "costs", "policy", "passive", "flows":
+        assert set(drawn[name]) == groups
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

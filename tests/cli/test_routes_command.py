@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -19,7 +22,7 @@ def files(tmp_path_factory):
     graph.add_node(25, x=graph.nodes[24]["x"] + 0.002, y=graph.nodes[24]["y"])
     graph.add_edges_from([(24, 25), (25, 24)], length=157)
     truth = routes.Model(graph, {"length": 0.012, "left_turn": 1.5, "u_turn": 6})
-    paths = truth.simulate(random_demand(graph, 90), seed=0)
+    paths = truth.sample_routes(random_demand(graph, 90), seed=0)
     points = pd.concat(drive(graph, path, rng, trip=trip) for trip, path in enumerate(paths))
     points.to_csv(folder / "points.csv", index=False)
     nx.to_pandas_edgelist(graph).to_csv(folder / "edges.csv", index=False)
@@ -55,6 +58,25 @@ def test_from_points_to_a_closure_and_again_from_its_visits(files, tmp_path, cap
     assert run(files, tmp_path / "visits.csv", tmp_path / "again", *flags) == 0
     again = pd.read_csv(tmp_path / "again/coefficients.csv", index_col=0)
     assert np.allclose(again, model.coefficients)
+
+
+def test_each_group_of_the_demand_takes_its_own_routes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("edges.csv").write_text("source,target,length\na,b,1\nb,c,1\na,c,3\n")
+    paths = [(1, "abc")] * 45 + [(1, "ac")] * 5 + [(2, "abc")] * 5 + [(2, "ac")] * 45
+    rows = [f"{trip},{at},{kind}\n" for trip, (kind, path) in enumerate(paths) for at in path]
+    Path("visits.csv").write_text("trip,state,kind\n" + "".join(rows))
+    command = "routes visits.csv --graph edges.csv --group kind --demand od.csv --out out"
+    Path("od.csv").write_text("origin,destination,trips,Group\na,c,100,1\n")
+    assert main([*command.split(), "--holdout", "0.2"]) == 0
+    assert pd.read_csv("out/flows.csv", index_col=[0, 1]).trips["a", "b"] == pytest.approx(
+        88, abs=7
+    )
+    # Without its group, a trip would score about log(1/2).
+    assert float(re.search(r"Held out 20 trips: \S+ (\S+)", capsys.readouterr().out)[1]) > -0.55
+    Path("od.csv").write_text("origin,destination,trips,Group\na,c,100,3\n")
+    assert main(command.split()) == 1
+    assert "od.csv" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_fit_with_zones_learns_from_context_and_path():
     town = grid_town(5)
     zones = {state: "west" if state < 10 else "east" for state in town}
     truth = routes.Model(town, {"length": 0.02, "u_turn": 3})
-    paths = truth.simulate({(o, d): 12 for o in (10, 12, 14) for d in (1, 3, 21, 23)}, seed=0)
+    paths = truth.sample_routes({(o, d): 12 for o in (10, 12, 14) for d in (1, 3, 21, 23)}, seed=0)
     rng, rows = np.random.default_rng(0), []
     for trip, path in enumerate(paths):
         fare = "cash" if rng.random() < (0.9 if path[-1] < 10 else 0.1) else "card"

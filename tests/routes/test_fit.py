@@ -18,7 +18,7 @@ TRUTH = {"length": 0.012, "constant": 0.3, "left_turn": 1.0, "right_turn": 0.5, 
 
 
 def simulate(model, graph, n, seed=0):
-    return model.simulate(random_demand(graph, n, seed=seed), seed=seed)
+    return model.sample_routes(random_demand(graph, n, seed=seed), seed=seed)
 
 
 def assert_recovered(model, truth):
@@ -119,13 +119,13 @@ def test_latent_classes_are_recovered(two_kinds):
 def test_the_prior_on_destinations_learns_where_trips_end():
     town = grid_town(8)
     demand = {(origin, end): n for origin in range(16, 48) for end, n in ((7, 6), (63, 2))}
-    model = routes.fit(routes.Model(town, TRUTH).simulate(demand, seed=0), town)
+    model = routes.fit(routes.Model(town, TRUTH).sample_routes(demand, seed=0), town)
     assert model.destinations([28])[[7, 63]].tolist() == pytest.approx([0.75, 0.25], abs=0.1)
 
 
 def test_pages_are_fitted_by_iteration():
     web, truth = pages(1200, 12), {"place": 1.0, "constant": 2.8}
-    trips = routes.Model(web, truth).simulate(random_demand(web, 600, 20), seed=0)
+    trips = routes.Model(web, truth).sample_routes(random_demand(web, 600, 20), seed=0)
     model = routes.fit(trips, web, "place")
     assert model._costs.network.layout.fills_in
     assert_recovered(model, truth)
@@ -133,12 +133,58 @@ def test_pages_are_fitted_by_iteration():
 
 def test_a_turn_that_is_never_made_stays_finite_and_equal_lengths_need_no_constant():
     town = grid_town(5)
-    nx.set_edge_attributes(town, 100, "length")
+    nx.set_edge_attributes(town, {(u, v): 100 + u / 1000 for u, v in town.edges}, "length")
     trips = [nx.shortest_path(town, origin, 24 - origin) for origin in range(12)] + [[3]]
     model = routes.fit(trips, town)
     assert "constant" not in model.coefficients.index
     assert np.isfinite(model.coefficients).all(axis=None)
     assert "Left out 1 trip with no move" in model.summary()
+
+
+@pytest.mark.parametrize(
+    ("factor", "offset", "extreme"),
+    [(1e-9, 0, None), (1, 20_000, None), (1, 0, 1e7), (-1, 0, 1e13)],
+)
+def test_a_features_unit_origin_and_unused_extremes_do_not_matter(factor, offset, extreme):
+    town = grid_town(6)
+    trips = simulate(routes.Model(town, TRUTH), town, 300)
+    usual = routes.fit(trips, town).coefficients
+    if extreme:
+        town.add_edge(1, 34, length=extreme)
+    for *_, street in town.edges(data=True):
+        street["toll"] = factor * street["length"] + offset
+    model = routes.fit(trips, town, ["toll"])
+    assert model.deviations == {}
+    found = model.coefficients.loc["toll"] * [factor, abs(factor)]
+    assert found.tolist() == pytest.approx(usual.loc["length"].tolist(), rel=0.01)
+
+
+@pytest.mark.slow
+def test_many_groups_differ_only_as_far_as_their_trips_show():
+    town = grid_town(5)
+    for spread in 0, 0.5:
+        truths = [routes.Model(town, TRUTH | {"left_turn": 0.5 + spread * at}) for at in range(6)]
+        parts = [simulate(truth, town, 80, seed) for seed, truth in enumerate(truths)]
+        groups = pd.Series(np.repeat(range(6), list(map(len, parts))))
+        model = routes.fit([trip for part in parts for trip in part], town, group=groups)
+        found = [model.for_group(at).coefficients.estimate["left_turn"] for at in range(6)]
+        assert np.ptp(found) > 1.2 if spread else np.ptp(found) < 0.3, model.summary()
+
+
+def test_tours_are_counted_and_split_without_losing_a_move():
+    town = grid_town(4)
+    town.add_edge(1, 1, length=100)
+    paths = {"direct": [0, 1, 1, 2], "back": [0, 1, 2, 1, 0], "laps": [0, 1, 5, 4] * 2 + [0]}
+    assert "Returning to a state: 2 trips" in routes.fit(paths, town).summary()
+    legs = routes.split_tours(paths)
+    assert list(legs.values()) == [[0, 1, 1, 2], [0, 1, 2], [2, 1, 0], *[[0, 1, 5], [5, 4, 0]] * 2]
+    assert "Returning" not in routes.fit(legs, town).summary()
+    rows = [(trip, *visit) for trip, path in paths.items() for visit in enumerate(path)]
+    visits = pd.DataFrame(rows, columns=["trip_id", "time", "state"]).sample(frac=1, random_state=0)
+    by_leg = routes.split_tours(visits).groupby(["source_trip", "trip_id"]).state.agg(list)
+    assert sorted(zip(by_leg.index.get_level_values(0), by_leg, strict=True)) == sorted(
+        (trip, leg) for (trip, _), leg in legs.items()
+    )
 
 
 def test_a_ring_that_no_trip_comes_near_is_not_left_to_circle():

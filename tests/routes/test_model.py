@@ -78,7 +78,7 @@ def test_flows_agree_with_enumeration(world):
 
 def test_sampled_routes_follow_the_probabilities(world):
     model, weights = world
-    seen = Counter(map(tuple, model.sample_routes("o", "d", 20_000, seed=0)))
+    seen = Counter(map(tuple, model.sample_routes({("o", "d"): 20_000})))
     chances = chances_to(weights, "d")
     assert set(seen) <= set(chances)
     assert any(path.count("d") > 1 for path in seen)
@@ -87,21 +87,21 @@ def test_sampled_routes_follow_the_probabilities(world):
 
 
 @pytest.mark.parametrize("path", ["o", "oa", "oab", "obd"])
-def test_a_trip_under_way_follows_bayes_rule(world, path):
-    model, weights = world
+@pytest.mark.parametrize("steps", [0, 1, 3])
+def test_a_trip_under_way_follows_bayes_rule(world, path, steps):
+    (model, weights), ended = world, 0
     prior, ends, nexts = {"b": 1, "d": 2, "x": 5}, Counter(), Counter()
     for destination, weight in prior.items():
         for route, chance in chances_to(weights, destination).items():
             if route[: len(path)] == tuple(path):
                 ends[destination] += weight * chance
-                nexts[route[len(path)] if len(route) > len(path) else None] += weight * chance
+                nexts[route[: len(path) + steps][-1]] += weight * chance
+                ended += weight * chance * (len(route) < len(path) + steps)
     found = model.destinations(list(path), prior=prior)
     assert found.tolist() == pytest.approx([ends[s] / ends.total() for s in found.index], abs=1e-6)
-    moves = model.next_move(list(path), prior=prior)
-    assert moves.attrs["ends"] == pytest.approx(nexts.pop(None, 0) / ends.total(), abs=1e-6)
-    assert moves.tolist() == pytest.approx(
-        [nexts[s] / nexts.total() for s in moves.index], abs=1e-6
-    )
+    ahead = model.forecast(list(path), steps=steps, prior=prior)
+    assert ahead.attrs["ended"] == pytest.approx(ended / ends.total(), abs=1e-6)
+    assert ahead.tolist() == pytest.approx([nexts[s] / ends.total() for s in ahead.index], abs=1e-6)
 
 
 def test_a_comparison_agrees_with_enumeration():
@@ -161,10 +161,12 @@ def test_long_trips_neither_underflow_nor_overflow(turns, cost):
     scores = model.log_likelihood([route, route[:1001], route[-3:]])
     assert scores.tolist() == pytest.approx(-np.log(2) * np.array([1100, 500, 1]))
     assert model.flows({(0, 3300): 2}).to_numpy() == pytest.approx(1)
-    assert len(model.best_route(0, 3300)) == len(model.sample_routes(0, 3300)[0]) == 2201
+    assert len(model.best_route(0, 3300)) == len(model.sample_routes({(0, 3300): 1})[0]) == 2201
     chances = model.destinations(route[:1001], prior={3: 1, 1503: 1, 3300: 3})
     assert chances[[3, 1503, 3300]].tolist() == pytest.approx([0, 0.25, 0.75])
-    assert model.next_move(route[:1001], prior={3300: 1}).tolist() == pytest.approx([0.5, 0.5])
+    assert model.forecast(route[:1001], prior={3300: 1})[[1501, 1502]].tolist() == pytest.approx(
+        [0.5, 0.5]
+    )
 
 
 @pytest.mark.parametrize("solver", [_linear.Factors, _linear.Series])
@@ -207,6 +209,20 @@ def test_a_model_survives_a_file_a_graph_and_a_pickle(world, tmp_path):
         pd.testing.assert_series_equal(copy.turn_costs, model.turn_costs)
 
 
+def test_the_last_edge_of_a_level_can_be_changed_and_changed_back():
+    graph = nx.DiGraph([("a", "b", {"kind": "toll"}), ("b", "c", {"kind": "free", "lanes": 1})])
+    model = routes.Model(graph, {"constant": 1, "kind=toll": 2})
+    freed = model.changed(attributes={("a", "b"): {"kind": "free"}})
+    assert routes.Model(freed.to_networkx()).edge_costs.tolist() == [1, 1]
+    assert freed.changed(attributes={("b", "c"): {"kind": "toll"}}).edge_costs.tolist() == [1, 3]
+    with pytest.raises(ModelError, match="'lanes' would change no cost"):
+        model.changed(attributes={("b", "c"): {"lanes": 2}})
+    with pytest.raises(ModelError, match="no edge has 'kind' = 'Toll'"):
+        model.changed(attributes={("b", "c"): {"kind": "Toll"}})
+    with pytest.raises(ModelError, match="no edge has 'kind' = 'Toll'"):
+        routes.Model(graph, {"kind=Toll": 2})
+
+
 def test_a_new_edge_needs_only_its_features():
     model = routes.Model(nx.path_graph(3, nx.DiGraph), {"constant": 1})
     graph = model.to_networkx()
@@ -220,7 +236,7 @@ def test_states_may_be_tuples():
     route = model.best_route((0, 0), (0, 2))
     assert (len(route), route[1]) == (5, (1, 0))
     assert model.destinations(route[:2]).sum() == pytest.approx(1)
-    assert model.next_move(route[:2]).index.isin([(0, 0), (1, 1), (2, 0)]).all()
+    assert model.forecast(route[:2], prior={(0, 2): 1}).idxmax() == (1, 1)
     assert all(model.flows({((0, 0), (0, 2)): 1})[edge] > 0.1 for edge in pairwise(route))
 
 
@@ -230,11 +246,11 @@ def test_states_may_be_tuples():
         (lambda m: m.log_likelihood({"t": list("oado")}), DataError, r"no edge.*'d', 'o'.*'t'"),
         (lambda m: m.log_likelihood([["o", "z"]]), DataError, "unknown state: 'z'"),
         (lambda m: m.best_route("x", "o"), DataError, "'o' is unreachable"),
-        (lambda m: m.sample_routes("x", "o"), DataError, "'o' is unreachable"),
+        (lambda m: m.sample_routes({("x", "o"): 1}), DataError, "'o' is unreachable"),
         (lambda m: m.destinations(["o", "a"], prior={"o": 1}), DataError, "no destination"),
         (lambda m: m.flows({("o", "d"): -1}), DataError, "'trips' is negative"),
         (lambda m: m.flows(pd.DataFrame({"origin": ["o"]})), DataError, "no column 'destination'"),
-        (lambda m: m.simulate({("o", "d"): 0.5}), DataError, "whole numbers"),
+        (lambda m: m.sample_routes({("o", "d"): 0.5}), DataError, "whole numbers"),
         (lambda m: m.turn_flows({("o", "d"): 1}), ModelError, "no turns"),
         (lambda m: m.changed(close=[("a", "o")]), ModelError, "graph lacks: \\('a', 'o'\\)"),
         (lambda m: m.changed(close=("o", "a")), ModelError, "takes edges as"),

@@ -93,7 +93,7 @@ def fit_simulated(graph, coefficients, features, n_trips, n_destinations):
     hidden = np.random.default_rng(0).normal(0, 0.3, graph.number_of_edges())
     truth = routes.Model(graph, coefficients)
     truth = truth.changed(costs=dict(zip(graph.edges, hidden, strict=True)))
-    trips = truth.simulate(random_demand(graph, n_trips, n_destinations), seed=0)
+    trips = truth.sample_routes(random_demand(graph, n_trips, n_destinations), seed=0)
     del truth
     model, seconds = cpu_timed(lambda: routes.fit(trips, graph, features))
     return f"truth {coefficients}\n{model.summary()}", seconds
