@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphirl.bn._decide.diagram import Decision, Utility
+from graphirl.bn._decide.strategy import Strategy, decide
 from graphirl.bn._infer.engine import Plan
 from graphirl.bn._infer.evidence import Interval, Likelihood
 from graphirl.bn._infer.joint import JointPosterior
@@ -25,6 +27,7 @@ __all__ = [
     "Classifier",
     "CompoundSum",
     "Continuous",
+    "Decision",
     "Deterministic",
     "Discrete",
     "Estimate",
@@ -35,7 +38,10 @@ __all__ = [
     "Likelihood",
     "Plan",
     "Regressor",
+    "Strategy",
+    "Utility",
     "WeightedSamples",
+    "decide",
     "fit",
     "from_pgmpy",
 ]

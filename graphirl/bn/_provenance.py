@@ -70,7 +70,8 @@ def recover(graph: nx.DiGraph) -> Recovered:
     if bare := [v for v, found in given.items() if not isinstance(found, Distribution)]:
         raise ModelError(
             "each node needs a bn.Discrete, bn.Continuous or bn.Deterministic as its "
-            f'"distribution"; there is none at {offenders(bare)}'
+            f'"distribution"; there is none at {offenders(bare)}. A graph with decisions or '
+            "utilities goes to bn.decide"
         )
     written, errors, held, sources = {}, {}, dict[int, UserFunction](), set()
     is_unedited = True

@@ -5,7 +5,7 @@ the number of cells is raised. Errors fall with the square of a cell's width, so
 size to the next gives the error that is left (Richardson's rule), which is then widened by half.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from math import prod
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from graphirl.bn._refine.cells import Cells, from_runs, no_finer_than, place, within
 from graphirl.bn._refine.findings import ContinuousFinding, discrete_finding, judge_tails, smoothed
-from graphirl.bn._refine.grid_pass import DENSE_ENOUGH, GridPass, plan
+from graphirl.bn._refine.grid_pass import DENSE_ENOUGH, GridPass, Placer, plan
 from graphirl.bn._refine.question import IMPOSSIBLE, Question, Solved
 from graphirl.bn._specification.forward import alike
 from graphirl.progress import count_step
@@ -36,19 +36,54 @@ def solve_on_grids(
     search = _Search(question, memory_limit)
     if not search.has_ranges:
         return search.exactly(n_draws) if search.work(1) <= _MOST_WORK else None
-    n = _USUAL_CELLS if search.work(2 * _USUAL_CELLS) <= _MOST_WORK else _FEWEST_CELLS
-    if search.work(2 * n) > _MOST_WORK:
+    if not (n := search.first_size()):
         return None
-    while n < 256 and search.work(2 * n) <= _FREE_WORK:
-        n *= 2
     for stretch in _STRETCHES:
         if (coarse := search.start(n, stretch)).masses:
             return search.converge(coarse, n, rtol, n_draws)
     return IMPOSSIBLE
 
 
+def finer_passes(
+    question: Question,
+    memory_limit: float,
+    make_pass: Callable[[Question, Placer], GridPass],
+    contractions: int = 1,
+) -> Iterator[tuple[Any, int, bool, bool]]:
+    """Ever finer passes of a caller's own kind, each of which contracts so many times.
+
+    With each comes its number of cells, which is zero if it is exact; whether it resolves its
+    masses; and whether the next is cheap. Impossible evidence gives one pass with no masses.
+    """
+    search = _Search(question, memory_limit, make_pass, contractions)
+    if not search.has_ranges:
+        if search.work(1) <= _MOST_WORK:
+            only = search._pass(1)
+            yield only, 0, not only.is_tempered, False
+        return
+    if not (n := search.first_size()):
+        return
+    for stretch in _STRETCHES:
+        if (found := search.start(n, stretch)).masses:
+            break
+    while True:
+        finer = next((m for m in (2 * n, 3 * n // 2) if found.masses and search._affords(m)), 0)
+        is_resolved = bool(found.masses) and not found.is_tempered and search._resolves(found, n)
+        yield found, n, is_resolved, bool(finer) and search.work(finer) <= _CHEAP_WORK
+        if not finer:
+            return
+        found, n = search._settled(finer), finer
+
+
 class _Search:
-    def __init__(self, question: Question, memory_limit: float) -> None:
+    def __init__(
+        self,
+        question: Question,
+        memory_limit: float,
+        make_pass: Callable[[Question, Placer], GridPass] = GridPass,
+        contractions: int = 1,
+    ) -> None:
+        self._make_pass, self._contractions = make_pass, contractions
         self._question, self._memory_limit = question, memory_limit
         self._pilot = question.pilot() if question.hidden else {}
         self._repeats, self._works = 0, dict[int, float]()
@@ -66,6 +101,13 @@ class _Search:
     @property
     def has_ranges(self) -> bool:
         return bool(self._continuous)
+
+    def first_size(self) -> int:
+        """The number of cells to start with; zero if even the fewest cost too much."""
+        n = _USUAL_CELLS if self.work(2 * _USUAL_CELLS) <= _MOST_WORK else _FEWEST_CELLS
+        while n < 256 and self.work(2 * n) <= _FREE_WORK:
+            n *= 2
+        return n if self.work(2 * n) <= _MOST_WORK else 0
 
     def work(self, n: int) -> float:
         """What a pass with n cells costs; infinite if it would not fit in memory."""
@@ -93,7 +135,7 @@ class _Search:
             return np.inf
         tree = plan(scopes, sizes, sparse)
         fits = 8 * tree.entries(range(len(sizes))) + 40 * calls <= self._memory_limit
-        return calls + tree.operations / _PRODUCTS_PER_CALL if fits else np.inf
+        return calls + self._contractions * tree.operations / _PRODUCTS_PER_CALL if fits else np.inf
 
     def exactly(self, n_draws: int) -> Solved:
         """With nothing continuous to integrate, one pass is exact."""
@@ -163,8 +205,12 @@ class _Search:
             cells = place(*from_runs(self._pilot[variable], *bounds), n, bounds, anchors)
             return within(np.append(cells.edges, bounds), bounds) if is_reach else cells
 
+<<<<<<< HEAD
         found = GridPass(self._question, placer)
         count_step()
+=======
+        found = self._make_pass(self._question, placer)
+>>>>>>> 1de7b07 (Solve decisions on hybrid networks)
         for variable in self._continuous if found.masses else ():
             cells, masses = found.cells[variable], found.masses[variable]
             if masses[: cells.n_ranges].any():

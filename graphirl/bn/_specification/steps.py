@@ -76,6 +76,10 @@ class Splitter:
 
         return Source(law if parents else law({}), parents)
 
+    def smooth(self, expression: Any) -> Rule:
+        """A number's rule, with any comparison, maximum or minimum left to a step."""
+        return self._joinable([self._number(expression)])[0]
+
     def _parameter(self, expression: Any) -> Rule:
         """A distribution's argument, as a rule of at most one continuous input."""
         rule = self._number(expression)

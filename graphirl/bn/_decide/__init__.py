@@ -1,0 +1,1 @@
+"""Influence diagrams: the best policies, and what they are worth."""
