@@ -19,7 +19,7 @@ from graphirl.bn._refine.importance import log_weights
 from graphirl.bn._refine.proposal import Mixture, anneal, fit_mixture, propose, resampled
 from graphirl.bn._refine.weighted import of_draws
 from graphirl.bn._specification.forward import Values, run_forward
-from graphirl.progress import progress_bar
+from graphirl.progress import count_step
 
 _MOST_SEQUENCES, _MOST_CASES = 100, 20_000  # a case is one row of a policy
 _BATCH, _MOST_PLAYS = 20_000, 3_000_000  # a play is one sequence on one draw
@@ -47,20 +47,19 @@ def solve_by_sampling(problem: Problem, tolerance: Callable[[Solution], float]) 
         if prod(_FEWEST_CELLS if own is None else len(own) for own in states) > _MOST_CASES:
             return None
     game, rng = _Game(problem), np.random.default_rng(0)
-    with progress_bar("sampling the strategy", True) as bar:
-        if not game.random or (found := game.proposal(rng)) is None:
-            return None
-        (proposal, has_mean), batches, goal = found, list[_Plays](), 2
-        most = max(_MOST_PLAYS // (_BATCH * len(game.sequences)), 2)
-        while True:
-            while len(batches) < goal:
-                batches.append(game.draw(proposal, rng))
-                bar.update()
-            solved = game.solve(batches)
-            shortfall = (solved.error / (tolerance(solved) / 4 + 1e-300)) ** 2
-            if shortfall <= 1 or goal >= most or not has_mean:
-                return solved if has_mean else solved._replace(error=np.inf)
-            goal = int(np.ceil(min(max(1.2 * shortfall, 2) * goal, most)))
+    if not game.random or (found := game.proposal(rng)) is None:
+        return None
+    (proposal, has_mean), batches, goal = found, list[_Plays](), 2
+    most = max(_MOST_PLAYS // (_BATCH * len(game.sequences)), 2)
+    while True:
+        while len(batches) < goal:
+            batches.append(game.draw(proposal, rng))
+            count_step()
+        solved = game.solve(batches)
+        shortfall = (solved.error / (tolerance(solved) / 4 + 1e-300)) ** 2
+        if shortfall <= 1 or goal >= most or not has_mean:
+            return solved if has_mean else solved._replace(error=np.inf)
+        goal = int(np.ceil(min(max(1.2 * shortfall, 2) * goal, most)))
 
 
 class _Game:

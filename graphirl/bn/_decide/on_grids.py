@@ -20,7 +20,6 @@ from graphirl.bn._refine.question import Question
 from graphirl.bn._refine.weighted import Masses, Weight, WeightedPass, blend
 from graphirl.bn._specification.nodes import Node
 from graphirl.motbf.internal import n_rows
-from graphirl.progress import progress_bar
 
 _UNDEFINED_CHANCE = 1e-9  # up to which a term may have no value, in the far tails of its inputs
 _KNOWN_SHARE = 1e-8  # of the probability or the stakes, from which a cell's choice is trusted
@@ -33,27 +32,25 @@ def solve_on_grids(
     contractions = 3 * sum(map(len, problem.affects.values())) + 4 * len(problem.terms)
     passes = finer_passes(problem.question, memory_limit, partial(_Pass, problem), contractions)
     solved, coarse, size, change_before = None, None, 0, 0.0
-    with progress_bar("refining the strategy", True) as bar:
-        for count, (fine, n, is_resolved, is_next_cheap) in enumerate(passes):
-            bar.update()
-            if not fine.masses or fine.is_tempered:
-                coarse = None
-                continue
-            if not n:
-                return Solution(fine.value, 0.0, fine.stake, "exact", fine.policies)
-            if coarse:
-                # Errors fall with the square of a cell's width, or at a jump only with the width.
-                # The value is corrected for the first rate, and the error allows for the second.
-                change, ratio = fine.value - coarse.value, n / size
-                error = max(abs(change) / (ratio - 1), change_before / 4, fine.regret(coarse))
-                error = error if is_resolved else max(error, fine.stake)
-                value = fine.value + change / (ratio**2 - 1)
-                solved = Solution(value, error, fine.stake, "grid", fine.policies)
-                goal = tolerance(solved) / (200 if is_next_cheap else 2)
-                if error <= goal and count > 1:
-                    break
-                change_before = abs(change)
-            coarse, size = fine, n
+    for count, (fine, n, is_resolved, is_next_cheap) in enumerate(passes):
+        if not fine.masses or fine.is_tempered:
+            coarse = None
+            continue
+        if not n:
+            return Solution(fine.value, 0.0, fine.stake, "exact", fine.policies)
+        if coarse:
+            # Errors fall with the square of a cell's width, or at a jump only with the width.
+            # The value is corrected for the first rate, and the error allows for the second.
+            change, ratio = fine.value - coarse.value, n / size
+            error = max(abs(change) / (ratio - 1), change_before / 4, fine.regret(coarse))
+            error = error if is_resolved else max(error, fine.stake)
+            value = fine.value + change / (ratio**2 - 1)
+            solved = Solution(value, error, fine.stake, "grid", fine.policies)
+            goal = tolerance(solved) / (200 if is_next_cheap else 2)
+            if error <= goal and count > 1:
+                break
+            change_before = abs(change)
+        coarse, size = fine, n
     return solved
 
 

@@ -28,6 +28,7 @@ from graphirl.motbf.internal import (
     check_variables,
 )
 from graphirl.notebook import html_view
+from graphirl.progress import counting
 
 _LEAST_SCALE = 0.02  # of the stakes: a result that cancels to less is judged against this
 _ROUNDING = 1e-9
@@ -230,6 +231,7 @@ class Strategy:
         _warn_if_over(what, solved.value, solved.error, self._tolerance(solved), stacklevel=5)
         return solved
 
+    @counting("deciding")
     def _solve(self, problem: Problem, tolerance: Callable[[Solution], float]) -> Solution:
         diagram, evidence = self._diagram, problem.question.evidence
         solver = Solver(diagram.nodes, diagram.functions, self._memory_limit)

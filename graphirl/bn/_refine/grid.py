@@ -205,12 +205,8 @@ class _Search:
             cells = place(*from_runs(self._pilot[variable], *bounds), n, bounds, anchors)
             return within(np.append(cells.edges, bounds), bounds) if is_reach else cells
 
-<<<<<<< HEAD
-        found = GridPass(self._question, placer)
-        count_step()
-=======
         found = self._make_pass(self._question, placer)
->>>>>>> 1de7b07 (Solve decisions on hybrid networks)
+        count_step()
         for variable in self._continuous if found.masses else ():
             cells, masses = found.cells[variable], found.masses[variable]
             if masses[: cells.n_ranges].any():
