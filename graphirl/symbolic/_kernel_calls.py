@@ -46,14 +46,15 @@ class Variational:
         self._beta = kernels.Gamma(point[s.a_beta], point[s.b_beta])
         self._eta, self._xi = _array(s.eta, point), _array(s.xi, point)
         self._lam = kernels.curvature(self._xi)
+        self._terms = kernels.option_terms(self._log, self._eta, self._lam)
         self._logits = kernels.logit_moments(self._log, self._gamma, self._v, self._w)
 
     def values(self) -> kernels.Gaussian:
-        others = self._w.mean, self._eta, self._lam, self._alpha.mean
+        others = self._w.mean, self._terms, self._alpha.mean
         return kernels.update_values(self._log, self._gamma, *others)
 
     def weights(self) -> kernels.Gaussian:
-        terms = kernels.weight_terms(self._log, self._gamma, self._v.mean, self._eta, self._lam)
+        terms = kernels.weight_terms(self._log, self._gamma, self._v.mean, self._terms)
         return kernels.update_weights(terms, self._beta.mean)
 
     def alpha(self) -> kernels.Gamma:

@@ -24,12 +24,15 @@ class Block:
         options = slice(first := choices.rows.starts[rows.start], first + sizes.sum())
         self.positions, arrivals = np.unique(choices.arrivals[options], return_inverse=True)
         used, edges = np.unique(choices.edges[options], return_inverse=True)
-        self.edges = slice(None) if len(used) == choices.n_edges else used
+        self.edges: slice | np.ndarray = used
+        n_edges = len(used)
+        if n_edges > choices.n_edges / 2:  # picking them out would cost more than it saves
+            self.edges, edges, n_edges = slice(None), choices.edges[options], choices.n_edges
         self._gamma = gamma
         self._choices = replace(
             choices,
             shape=(1, len(self.positions)),
-            n_edges=len(used),
+            n_edges=n_edges,
             rows=RaggedRows(sizes),
             totals=choices.totals[rows],
             groups=choices.groups[options],
@@ -48,10 +51,9 @@ class Block:
     def update_values(self, weights: Gaussian, alpha: float) -> kernels.Quadratic:
         """Update the values; return the block's terms in its edges' weights."""
         known = self._choices, self._gamma
-        self.values = kernels.update_values(
-            *known, weights.mean[self.edges], self._eta, self._lam, alpha
-        )
-        return kernels.weight_terms(*known, self.values.mean, self._eta, self._lam)
+        terms = kernels.option_terms(self._choices, self._eta, self._lam)
+        self.values = kernels.update_values(*known, weights.mean[self.edges], terms, alpha)
+        return kernels.weight_terms(*known, self.values.mean, terms)
 
     def update_bound(self, weights: Gaussian) -> float:
         """Update ξ and η; return the block's part of E[log h]."""

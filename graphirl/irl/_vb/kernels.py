@@ -9,7 +9,8 @@ precisions α and β have Gamma(a₀, b₀) priors. Bouchard's bound replaces ea
 which is quadratic in v and w, so that every update has a closed form and lowers the free energy.
 
 Arrays of values are (group, state) and weights run over edges. η runs over the choices at which
-the log has moves, and ξ and λ over their options; see `Choices`.
+the log has moves, and ξ and λ over their options; see `Choices`. Arrays by option are
+large, so the kernels work in place on those that they make.
 """
 
 from typing import NamedTuple
@@ -62,29 +63,35 @@ HYPERPRIOR = Gamma(0.1, 0.01)
 
 def curvature(xi: np.ndarray) -> np.ndarray:
     """λ(ξ) = (σ(ξ) − 1/2) / 2ξ, which tends to 1/8 at zero."""
-    xi = np.maximum(xi, 1e-100)
-    return np.tanh(xi / 2) / (4 * xi)
+    half = xi / 2
+    half += 1e-100
+    lam = np.tanh(half)
+    lam /= half
+    lam /= 8
+    return lam
+
+
+def option_terms(choices: Choices, eta: np.ndarray, lam: np.ndarray) -> Quadratic:
+    """By option, the bound's terms in −x = w + γv, which the next two kernels share."""
+    stiffness = choices.trials * lam
+    stiffness *= 2
+    pull = choices.rows.spread(eta)
+    pull *= stiffness
+    return Quadratic(np.subtract(choices.shortfall_from_half, pull, out=pull), stiffness)
 
 
 def update_values(
-    choices: Choices,
-    gamma: float,
-    weights: np.ndarray,
-    eta: np.ndarray,
-    lam: np.ndarray,
-    alpha: float,
+    choices: Choices, gamma: float, weights: np.ndarray, terms: Quadratic, alpha: float
 ) -> Gaussian:
     """Equations (22) and (23), given the means of w and α."""
-    pull, stiffness = _by_option(choices, weights.take(choices.edges), eta, lam)
+    pull, stiffness = _given(terms, weights.take(choices.edges))
     variance = 1 / (alpha + gamma**2 * choices.sum_by_arrival(stiffness))
     return Gaussian(gamma * choices.sum_by_arrival(pull) * variance, variance)
 
 
-def weight_terms(
-    choices: Choices, gamma: float, values: np.ndarray, eta: np.ndarray, lam: np.ndarray
-) -> Quadratic:
+def weight_terms(choices: Choices, gamma: float, values: np.ndarray, terms: Quadratic) -> Quadratic:
     """The sums over groups in equations (24) and (25), given the mean of v."""
-    pull, stiffness = _by_option(choices, (gamma * values).take(choices.arrivals), eta, lam)
+    pull, stiffness = _given(terms, (gamma * values).take(choices.arrivals))
     return Quadratic(choices.sum_by_edge(pull), choices.sum_by_edge(stiffness))
 
 
@@ -94,13 +101,10 @@ def update_weights(terms: Quadratic, beta: float) -> Gaussian:
     return Gaussian(terms.pull * variance, variance)
 
 
-def _by_option(choices: Choices, other: np.ndarray, eta: np.ndarray, lam: np.ndarray) -> Quadratic:
+def _given(terms: Quadratic, other: np.ndarray) -> Quadratic:
     """Each option's terms in w or in γv, given the `other` of the two, which is overwritten."""
-    stiffness = choices.trials * lam
-    stiffness *= 2
-    other += choices.rows.spread(eta)
-    other *= stiffness
-    return Quadratic(np.subtract(choices.shortfall_from_half, other, out=other), stiffness)
+    other *= terms.stiffness
+    return Quadratic(np.subtract(terms.pull, other, out=other), terms.stiffness)
 
 
 def update_precision(unknowns: Moments, prior: Gamma) -> Gamma:
@@ -112,12 +116,24 @@ def logit_moments(choices: Choices, gamma: float, values: Gaussian, weights: Gau
     """The mean and variance of x, by option."""
     variance = (gamma**2 * values.variance).take(choices.arrivals)
     variance += weights.variance.take(choices.edges)
-    return Gaussian(choices.logits(gamma, -weights.mean, values.mean), variance)
+    mean = (-gamma * values.mean).take(choices.arrivals)
+    mean -= weights.mean.take(choices.edges)
+    return Gaussian(mean, variance)
 
 
 def update_xi(choices: Choices, logits: Gaussian, eta: np.ndarray) -> np.ndarray:
     """Equations (28) and (29)."""
-    return np.sqrt(logits.variance + (logits.mean - choices.rows.spread(eta)) ** 2)
+    squares = _expected_squares(choices, logits, eta)
+    return np.sqrt(squares, out=squares)
+
+
+def _expected_squares(choices: Choices, logits: Gaussian, eta: np.ndarray) -> np.ndarray:
+    """E[(x − η)²] by option."""
+    squares = choices.rows.spread(eta)
+    squares -= logits.mean
+    squares *= squares
+    squares += logits.variance
+    return squares
 
 
 def update_eta(choices: Choices, logits: Gaussian, lam: np.ndarray) -> np.ndarray:
@@ -130,12 +146,16 @@ def expected_log_bound(
     choices: Choices, logits: Gaussian, eta: np.ndarray, xi: np.ndarray, lam: np.ndarray
 ) -> float:
     """E[log h] from equations (16) and (17); log h itself where the variances are zero."""
-    gap = logits.mean - choices.rows.spread(eta)
-    excess = gap * gap + logits.variance - xi * xi
-    # log(1 + e^ξ) − ξ/2 = ξ/2 + log 2 − log(1 + 4ξλ), which needs no exponential.
-    terms = choices.trials @ ((gap + xi) / 2 + np.log(2) - np.log1p(4 * xi * lam))
-    terms += np.einsum("o,o,o->", choices.trials, lam, excess)
-    return float(choices.counts @ logits.mean - choices.totals @ eta - terms)
+    terms, scratch = _expected_squares(choices, logits, eta), xi * xi
+    terms -= scratch
+    terms *= lam
+    # log(1 + e^ξ) − ξ/2 = ξ/2 − log 2 − log(1/4 + ξλ), which needs no exponential.
+    np.multiply(xi, lam, out=scratch)
+    scratch += 0.25
+    terms -= np.log(scratch, out=scratch)
+    by_choice = (1 - choices.rows.sizes / 2) * eta - np.log(2) * choices.rows.sizes
+    linear = choices.shortfall_from_half @ logits.mean + choices.trials @ xi / 2
+    return -float(choices.trials @ terms + linear + choices.totals @ by_choice)
 
 
 def divergence_from_prior(unknowns: Moments, precision: Gamma, prior: Gamma) -> float:
