@@ -7,7 +7,7 @@ chosen from the data.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -143,12 +143,13 @@ def find_groups(
     best = _Run(np.inf, origin, np.empty(0))
     with progress_bar("finding groups", progress) as bar:
         for restart in range(check_whole("restarts", restarts)):
+            bar.set_postfix_str(f"start {restart + 1} of {restarts}", refresh=False)
             start = _Run(np.inf, origin, rng.dirichlet(np.ones(n_groups), len(walks)))
-            run = _run_em(model, moves, start, _FIRM, _SCOUTING_STEPS)
+            run = _run_em(model, moves, start, _FIRM, _SCOUTING_STEPS, bar.update)
             best = min(best, run, key=lambda run: run.objective) if restart else run
-            bar.update()
     strengths = Strengths(**fit_to(best.memberships).hyperparameters)
-    best = _run_em(model, moves, best, strengths, max_iter)
+    with progress_bar("settling the groups", progress) as bar:
+        best = _run_em(model, moves, best, strengths, max_iter, bar.update)
     if not best.converged:
         warnings.warn(
             f"the groups had not settled after {counted(max_iter, 'iteration')}; raise max_iter",
@@ -174,7 +175,12 @@ def _check_size(space: StateSpace, moves: sparse.csr_array, n_groups: int, limit
 
 
 def _run_em(
-    model: LaplaceModel, moves: sparse.csr_array, run: _Run, strengths: Strengths, steps: int
+    model: LaplaceModel,
+    moves: sparse.csr_array,
+    run: _Run,
+    strengths: Strengths,
+    steps: int,
+    tick: Callable[[], object],
 ) -> _Run:
     choices = model.choices
     for step in range(steps):
@@ -196,6 +202,7 @@ def _run_em(
         change = np.abs(memberships - run.memberships).sum(axis=1).mean()
         is_settled = step > 8 and change < _SETTLED
         run = _Run(model.objective(mixed, strengths), point, memberships, bool(is_settled))
+        tick()
         if is_settled:
             break
     return run

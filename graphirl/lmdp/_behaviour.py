@@ -13,6 +13,7 @@ from graphirl.labels import as_numbers, locate
 from graphirl.lmdp._bellman import LinearSolver, distances_to
 from graphirl.lmdp._problem import check_terminates
 from graphirl.lmdp._solution import Solution, problem_of
+from graphirl.progress import progress_bar
 from graphirl.states import StateSpace
 
 Start: TypeAlias = Hashable | Mapping[Hashable, float] | pd.Series | None
@@ -35,19 +36,25 @@ def evaluate(model: Solution, policy: pd.DataFrame | pd.Series) -> pd.DataFrame:
     problem = problem_of(model)
     space = problem.space
     values = np.empty_like(problem.costs)
-    for group, moves in enumerate(_read_policy(model, policy)):
-        paid = xlogy(moves, moves) - moves * np.where(moves > 0, problem.bias(group), 0.0)
-        step_costs = problem.costs[group] + np.bincount(space.sources, paid, space.n_states)
-        is_stuck = (np.bincount(space.sources, moves, space.n_states) == 0) & (space.degrees > 0)
-        barred = np.flatnonzero(np.isinf(step_costs) | is_stuck)
-        is_lost = distances_to(space, barred, np.where(moves > 0, 1.0, np.inf)) < np.inf
-        moves, step_costs[is_lost] = np.where(is_lost[space.sources], 0.0, moves), 0.0
-        if problem.gamma == 1:
-            rule = "with gamma=1 the policy has to lead every state"
-            check_terminates(space, moves > 0, rule, exempt=is_lost)
-        problem.bellman.check_trips_end(moves, solver := LinearSolver())
-        finite = _finite(solver.solve_each(problem.bellman.discounted_system(moves), step_costs))
-        values[group] = np.where(is_lost, np.inf, finite)
+    with progress_bar("evaluating", True, len(values)) as bar:
+        for group, moves in enumerate(_read_policy(model, policy)):
+            paid = xlogy(moves, moves) - moves * np.where(moves > 0, problem.bias(group), 0.0)
+            step_costs = problem.costs[group] + np.bincount(space.sources, paid, space.n_states)
+            is_stuck = (np.bincount(space.sources, moves, space.n_states) == 0) & (
+                space.degrees > 0
+            )
+            barred = np.flatnonzero(np.isinf(step_costs) | is_stuck)
+            is_lost = distances_to(space, barred, np.where(moves > 0, 1.0, np.inf)) < np.inf
+            moves, step_costs[is_lost] = np.where(is_lost[space.sources], 0.0, moves), 0.0
+            if problem.gamma == 1:
+                rule = "with gamma=1 the policy has to lead every state"
+                check_terminates(space, moves > 0, rule, exempt=is_lost)
+            problem.bellman.check_trips_end(moves, solver := LinearSolver())
+            finite = _finite(
+                solver.solve_each(problem.bellman.discounted_system(moves), step_costs)
+            )
+            values[group] = np.where(is_lost, np.inf, finite)
+            bar.update()
     return problem.state_table(values)
 
 
@@ -143,16 +150,20 @@ def _visits(model: Solution, start: Start, steps: int | None) -> np.ndarray:
     problem = problem_of(model)
     first = trips_by_state(model, start)
     visits = np.tile(first, (len(model.groups), 1))
-    for total, policy in zip(visits, model._policy, strict=True):
-        if steps is None:
-            problem.bellman.check_trips_end(policy, solver := LinearSolver())
-            system = problem.bellman.discounted_system(policy).T
-            total[:] = np.maximum(_finite(solver.solve(system, first)), 0.0)
-        else:
-            forward, here = problem.space.matrix(policy).T, first
-            for _ in range(check_whole("steps", steps, least=0)):
-                here = forward @ here
-                total += here
+    steps = None if steps is None else check_whole("steps", steps, least=0)
+    with progress_bar("adding up visits", True, len(visits) * (steps or 1)) as bar:
+        for total, policy in zip(visits, model._policy, strict=True):
+            if steps is None:
+                problem.bellman.check_trips_end(policy, solver := LinearSolver())
+                system = problem.bellman.discounted_system(policy).T
+                total[:] = np.maximum(_finite(solver.solve(system, first)), 0.0)
+                bar.update()
+            else:
+                forward, here = problem.space.matrix(policy).T, first
+                for _ in range(steps):
+                    here = forward @ here
+                    total += here
+                    bar.update()
     return visits
 
 

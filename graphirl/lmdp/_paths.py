@@ -17,6 +17,7 @@ from graphirl.errors import DataError, ModelError, check_whole, counted, offende
 from graphirl.labels import label_index, locate, table_index, unknown_labels
 from graphirl.lmdp._behaviour import read_weights
 from graphirl.lmdp._solution import Solution, problem_of
+from graphirl.progress import progress_bar
 from graphirl.states import StateSpace
 
 Path: TypeAlias = Iterable[Hashable]
@@ -110,13 +111,15 @@ def forecast(
     space = model._problem.space
     last = _position(space.states, walk[-1], "state")
     chances = np.zeros(space.n_states)
-    for group in np.flatnonzero(shares):
-        forward, here = space.matrix(model._policy[group]).T, np.zeros(space.n_states)
-        here[last] = shares[group]
-        has_ended = (space.degrees == 0) | np.isinf(model._values[group])
-        for _ in range(steps):
-            here = forward @ here + here * has_ended
-        chances += here
+    with progress_bar("forecasting", True, steps * len(np.flatnonzero(shares))) as bar:
+        for group in np.flatnonzero(shares):
+            forward, here = space.matrix(model._policy[group]).T, np.zeros(space.n_states)
+            here[last] = shares[group]
+            has_ended = (space.degrees == 0) | np.isinf(model._values[group])
+            for _ in range(steps):
+                here = forward @ here + here * has_ended
+                bar.update()
+            chances += here
     return pd.Series(chances, model.states.view(), name="probability")
 
 

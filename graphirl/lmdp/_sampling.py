@@ -6,7 +6,9 @@ import numpy as np
 
 from graphirl.errors import ModelError, check_whole
 from graphirl.lmdp._behaviour import Start, trips_by_state
+from graphirl.lmdp._bellman import Tick
 from graphirl.lmdp._solution import Solution, problem_of
+from graphirl.progress import progress_bar
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import log_from_numbers, without_passive
@@ -60,16 +62,23 @@ def sample_paths(
     rng = np.random.default_rng(seed)
     weights, labels = trips_by_state(model, start), space.states.tolist()
     paths = {}
-    for group, policy in zip(model.groups, model._policy, strict=True):
-        first = rng.choice(space.n_states, n, p=weights / weights.sum())
-        paths[group] = [
-            [labels[state] for state in walk] for walk in _walk(space, policy, first, steps, rng)
-        ]
+    with progress_bar("drawing paths", True, steps * len(model.groups)) as bar:
+        for group, policy in zip(model.groups, model._policy, strict=True):
+            first = rng.choice(space.n_states, n, p=weights / weights.sum())
+            paths[group] = [
+                [labels[state] for state in walk]
+                for walk in _walk(space, policy, first, steps, rng, bar.update)
+            ]
     return paths
 
 
 def _walk(
-    space: StateSpace, policy: np.ndarray, first: np.ndarray, steps: int, rng: np.random.Generator
+    space: StateSpace,
+    policy: np.ndarray,
+    first: np.ndarray,
+    steps: int,
+    rng: np.random.Generator,
+    tick: Tick,
 ) -> list[list[int]]:
     # One running total over all edges lets a single search move every walker.
     running = np.concatenate([[0.0], np.cumsum(policy)])
@@ -85,4 +94,5 @@ def _walk(
         here = space.targets[np.searchsorted(running, draws, side="right") - 1]
         for walker, state in zip(walkers.tolist(), here.tolist(), strict=True):
             walks[walker].append(state)
+        tick()
     return walks

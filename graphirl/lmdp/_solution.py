@@ -1,6 +1,6 @@
 """Solve a graph, and present the answer in the user's labels."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -17,6 +17,7 @@ from graphirl.lmdp._choices import Choices
 from graphirl.lmdp._edits import AddedCosts, Edges, edited
 from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, read_problem
 from graphirl.notebook import html_view
+from graphirl.progress import progress_bar
 from graphirl.tables import distinct, positions
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import check_log, describe_strays, edge_numbers
@@ -239,24 +240,29 @@ def solve(graph: nx.Graph, gamma: float | None = None) -> Solution:
 
 def _solved(problem: Problem) -> Solution:
     values = np.empty_like(problem.costs)
-    for number, group in enumerate(problem.groups):
-        own = problem.of_group(number)
-        if (found := own.values()) is not None:
+    with progress_bar("solving", True) as bar:
+        for number, group in enumerate(problem.groups):
+            bar.set_postfix_str(f"group {number + 1} of {len(values)}", refresh=False)
+            if (found := problem.of_group(number).values(bar.update)) is None:
+                raise _unsolved(problem, number, group)
             values[number] = found
-            continue
-        sizes = np.abs(np.concatenate([own.costs, own.edge_costs]))
-        if (largest := sizes[sizes < np.inf].max()) > _OVERFLOWS:
-            raise ModelError(
-                f"a cost of {largest:.3g} makes the values of group {group!r} overflow; "
-                "use inf to close an edge or a state"
-            )
-        cheapest = plain(problem.space.states[np.argmin(own.costs)])
-        raise ModelError(
-            f"group {group!r} has no finite optimal values at gamma={problem.gamma:g}: it "
-            f"gains by never ending its trip (its cheapest state is {cheapest!r}). "
-            "Raise the costs, or lower gamma"
-        )
     return Solution(problem, values)
+
+
+def _unsolved(problem: Problem, number: int, group: Hashable) -> ModelError:
+    own = problem.of_group(number)
+    sizes = np.abs(np.concatenate([own.costs, own.edge_costs]))
+    if (largest := sizes[sizes < np.inf].max()) > _OVERFLOWS:
+        return ModelError(
+            f"a cost of {largest:.3g} makes the values of group {group!r} overflow; "
+            "use inf to close an edge or a state"
+        )
+    cheapest = plain(problem.space.states[np.argmin(own.costs)])
+    return ModelError(
+        f"group {group!r} has no finite optimal values at gamma={problem.gamma:g}: it "
+        f"gains by never ending its trip (its cheapest state is {cheapest!r}). "
+        "Raise the costs, or lower gamma"
+    )
 
 
 def from_values(problem: Problem, values: np.ndarray) -> Solution:
