@@ -67,7 +67,7 @@ class Posterior:
     """What a fit keeps in order to say how certain it is.
 
     An estimator's subclass adds any of `draws`, `coefficients`, `value_std` and `weights`, which
-    `Fit` then offers.
+    `Fit` then offers. It may also add `log_policies`, a short cut to the draws' policies.
     """
 
     centre: Solution
@@ -76,6 +76,7 @@ class Posterior:
     features: Features
     hyperparameters: Mapping[str, float]
     arrays: Mapping[str, np.ndarray]
+    progress: bool = True
 
     def caveat(self) -> str:
         """How far to trust the values and costs."""

@@ -80,7 +80,8 @@ def fit(
     memory_limit
         In bytes. A fit that would need more is refused before it starts.
     progress
-        Show a progress bar once a fit has taken two seconds.
+        Show a progress bar once the fit, or later its intervals, draws or coefficients, have taken
+        two seconds.
 
     Examples
     --------
@@ -159,7 +160,13 @@ def _as_fit(task: Task, method: str, estimate: Estimate) -> Fit:
     )
     solution, is_given = from_values(problem, values), task.log_passive is not None
     posterior = ESTIMATORS[method].posterior(
-        solution, log, is_given, task.features, estimate.hyperparameters, estimate.arrays
+        solution,
+        log,
+        is_given,
+        task.features,
+        estimate.hyperparameters,
+        estimate.arrays,
+        task.progress,
     )
     return Fit(
         problem_of(solution), values, method, estimate.converged, log, estimate.histories, posterior

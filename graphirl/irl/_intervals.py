@@ -26,6 +26,7 @@ _BY_STATE = {"costs": lambda model: problem_of(model).costs, "values": values_of
 def interval(
     fit: Solution,
     draws: Callable[[int, int], Iterable[Solution]],
+    log_policies: Callable[[int, int], Iterable[np.ndarray]] | None,
     quantity: str,
     level: float,
     between: tuple[Hashable, Hashable] | None,
@@ -43,22 +44,25 @@ def interval(
     pair = None if between is None else locate(fit.groups, between, "group")
     is_chance = quantity in _LOG_CHANCES
 
-    def read(model: Solution) -> np.ndarray:
-        found = (_LOG_CHANCES | _BY_STATE)[quantity](model)
+    extract = (_LOG_CHANCES | _BY_STATE)[quantity]
+
+    def read(found: np.ndarray) -> np.ndarray:
         if pair is not None:
             first, second = np.exp(found[pair]) if is_chance else found[pair]
             return first - second
         # A probability's posterior is nearest to Gaussian in its log-odds.
         return found - np.log(np.maximum(-np.expm1(found), 1e-300)) if is_chance else found
 
-    def read_centred(model: Solution) -> np.ndarray:
-        found = read(model)
+    def read_centred(found: np.ndarray) -> np.ndarray:
+        found = read(found)
         return found if is_chance else found - found.mean(axis=-1, keepdims=True)
 
     n, seed = check_whole("n", n, least=2), check_whole("seed", seed, least=0)
-    centre, problem = read_centred(fit), problem_of(fit)
-    deviations = np.sqrt(sum((read_centred(draw) - centre) ** 2 for draw in draws(n, seed)) / n)
-    ends = read(fit) + np.multiply.outer([-1, 1], ndtri((1 + level) / 2) * deviations)
+    centre, problem = read_centred(estimate := extract(fit)), problem_of(fit)
+    short_cut = log_policies if quantity == "policy" else None
+    drawn = short_cut(n, seed) if short_cut else map(extract, draws(n, seed))
+    deviations = np.sqrt(sum((read_centred(draw) - centre) ** 2 for draw in drawn) / n)
+    ends = read(estimate) + np.multiply.outer([-1, 1], ndtri((1 + level) / 2) * deviations)
     if is_chance:
         ends = expit(ends) if pair is None else ends.clip(-1, 1)
     if ends.ndim == 3:

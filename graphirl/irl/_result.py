@@ -123,8 +123,8 @@ class Fit(Solution):
         >>> bool(high[0, 0] < 0 < low[3, 3])
         True
         """
-        draws = self._offered("draws")
-        return _intervals.interval(self, draws, quantity, level, between, n, seed)
+        draws, log_policies = self._offered("draws"), getattr(self._posterior, "log_policies", None)
+        return _intervals.interval(self, draws, log_policies, quantity, level, between, n, seed)
 
     def draws(self, n: int, *, seed: int = 0) -> list[Solution]:
         """Draw solved LMDPs from the posterior, to carry uncertainty through any calculation."""

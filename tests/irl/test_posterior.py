@@ -60,7 +60,13 @@ def observable(v, w, u):
     return np.concatenate([v.ravel(), (by_edge[:, later] - by_edge[:, later - 1]).ravel()])
 
 
-def test_the_covariance_of_draws_is_the_inverse_of_the_dense_hessian(fit):
+@pytest.mark.parametrize("may_factorise", [True, False])
+def test_the_covariance_of_draws_is_the_inverse_of_the_dense_hessian(
+    fit, monkeypatch, may_factorise
+):
+    if not may_factorise:
+        monkeypatch.setattr("graphirl.irl._laplace.covariance._MEMORY", 0)
+
     def residuals(x):
         return prior_residuals(x, fit.hyperparameters)
 

@@ -9,14 +9,16 @@ H is never formed. Systems are solved by conjugate gradients, for many right-han
 these are the columns of two-dimensional arrays.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
 from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths
+from graphirl.irl._laplace.preconditioner import Preconditioner, squared
 from graphirl.irl._threads import in_parallel
 
 _MOST_STEPS = 2000
-_WEAK_PRIOR = 10.0  # up to this strength, a prior is no stiffer than the data
 
 
 class Curvature:
@@ -37,23 +39,12 @@ class Curvature:
         ]
         self._to_theta = model.logit_jacobian.T
 
-        # The preconditioner is H's diagonal, plus a term for the directions that no move reveals.
-        # Only the priors act on those, so the diagonal overstates their curvature.
-        blind = model.blind_directions
-        diagonal = (self._stiffness[:, 0] * (1 - shares)) @ _squared(model.logit_jacobian)
-        along_blind = _squared(blind) @ model.ridge
-        for strength, jacobian, _ in self._priors:
-            diagonal += strength * _squared(jacobian).sum(axis=0)
-            along_blind += strength * _squared(jacobian @ blind.T).sum(axis=0)
-        self._scale = 1 / (diagonal + model.ridge)[:, None]
-        self._blind = blind, blind.T, 1 / along_blind[:, None]
-
-        # A coefficient can change together with the costs or weights that it explains, at no cost
-        # under their prior. The preconditioner misses this and understates the residual in that
-        # direction, so the tolerance is tightened in proportion to the prior's strength.
-        has_coefficients = model.size > model.blocks[1].stop
-        stiffest = max(strengths.cost, strengths.passive, _WEAK_PRIOR)
-        self._tightening = _WEAK_PRIOR / stiffest if has_coefficients else 1.0
+    @cached_property
+    def _precondition(self) -> Preconditioner:
+        model, stiffness = self.model, self._stiffness[:, 0]
+        of_moves = (stiffness * (1 - self._averager.data)) @ squared(model.logit_jacobian)
+        of_costs = self.strengths.cost * squared(self.cost_jacobian).sum(axis=0)
+        return Preconditioner(model, self.point, self.strengths, of_moves, of_costs)
 
     def resist(self, changes: np.ndarray) -> np.ndarray:
         """W times changes of the logits."""
@@ -79,15 +70,27 @@ class Curvature:
         )
         return np.add(first, second, out=first)
 
-    def solve(self, right: np.ndarray, tol: float, start: np.ndarray | None = None) -> np.ndarray:
-        """H⁻¹ times `right`, until each preconditioned residual has shrunk by `tol`."""
-        tol *= self._tightening
-        solution = np.zeros_like(right) if start is None else start.copy()
-        residual = right.copy() if start is None else right - self.times(start)
-        goal = tol**2 * dots(right, self._precondition(right))
+    def solve(
+        self,
+        right: np.ndarray,
+        tol: float,
+        start: np.ndarray | None = None,
+        enough: np.ndarray | float = 0.0,
+    ) -> np.ndarray:
+        """H⁻¹ times `right`, until each preconditioned residual has shrunk by `tol`.
+
+        A column also stops once the residual's square is under `enough`. A `start` need only point
+        the right way: its length is fitted.
+        """
+        solution, residual = np.zeros_like(right), right.copy()
+        if start is not None:
+            image = self.times(start)
+            length = dots(start, right) / np.maximum(dots(start, image), 1e-300)
+            solution += length * start
+            residual -= length * image
         direction = self._precondition(residual)
         size = dots(residual, direction)
-        goal = np.maximum(goal, 1e-20 * size)  # a right-hand side of zero has to stop too
+        goal = np.maximum(tol**2 * size, enough)
         for _ in range(_MOST_STEPS):
             if not (is_busy := size > goal).any():
                 break
@@ -113,32 +116,42 @@ class Curvature:
         """How the best u moves with θ."""
         return self.resist(self.model.logit_jacobian @ changes) / self.strengths.edge
 
-    def draw(self, n: int, rng: np.random.Generator, tol: float) -> tuple[np.ndarray, np.ndarray]:
-        """Columns of deviations of θ and of u from the Laplace approximation's mean."""
+    def squares(self) -> list[tuple[np.ndarray, sparse.csr_array]]:
+        """Pairs (w, A) such that H = Σ Aᵀ diag(w) A + ridge."""
+        logits = self.model.logit_jacobian
+        return [
+            (self._stiffness[:, 0], logits),
+            (-self._totals[:, 0], self._averager @ logits),
+            *((np.full(matrix.shape[0], strength), matrix) for strength, matrix, _ in self._priors),
+        ]
 
-        def noise(length: int) -> np.ndarray:
+    def noise(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Random columns whose covariance is H."""
+
+        def white(length: int) -> np.ndarray:
             return rng.standard_normal((length, n))
 
-        # H⁻¹ z has covariance H⁻¹ when z has covariance H, which is a sum of squares.
-        n_options = len(self._stiffness)
-        pushes = self._to_theta @ self.resist(noise(n_options) / np.sqrt(self._stiffness))
-        pushes += np.sqrt(self.model.ridge)[:, None] * noise(self.model.size)
+        total = self._to_theta @ self.resist(white(len(self._stiffness)) / np.sqrt(self._stiffness))
+        total += np.sqrt(self.model.ridge)[:, None] * white(self.model.size)
         for strength, jacobian, transposed in self._priors:
-            pushes += np.sqrt(strength) * (transposed @ noise(jacobian.shape[0]))
-        changes = self.solve(pushes, tol)
-        precision = self._expected + self.strengths.edge
-        common = self._rows.spread(noise(len(self._totals)) / np.sqrt(self._totals))
-        own = noise(n_options) / np.sqrt(precision) + common * self._expected / precision
-        return changes, self.follow(changes) + own
+            total += np.sqrt(strength) * (transposed @ white(jacobian.shape[0]))
+        return total
 
-    def _precondition(self, residual: np.ndarray) -> np.ndarray:
-        blind, transposed, scale = self._blind
-        return self._scale * residual + transposed @ (scale * (blind @ residual))
+    def draw_u(self, change: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw u, given one deviation of θ from the mode."""
+        own, share, common = self._u_deviations
+        u = self.follow(change[:, None])[:, 0] + self.point.u
+        u += own * rng.standard_normal(len(own))
+        u += share * self._rows.spread(common * rng.standard_normal(len(common)))
+        return u
+
+    @cached_property
+    def _u_deviations(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Given θ: each u's own deviation, its share of one common to its choice, and that one."""
+        expected = self._expected[:, 0]
+        precision = expected + self.strengths.edge
+        return precision**-0.5, expected / precision, self._totals[:, 0] ** -0.5
 
 
 def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", first, second)
-
-
-def _squared(matrix: sparse.csr_array) -> sparse.csr_array:
-    return sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)

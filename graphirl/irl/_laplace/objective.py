@@ -100,7 +100,7 @@ class LaplaceModel:
         return theta[self.blocks[1]] if self.log_passive is None else self.log_passive
 
     def at(self, theta: np.ndarray, u: np.ndarray) -> Point:
-        choices, space, rows = self.choices, self.space, self._edge_rows
+        choices, space, rows = self.choices, self.space, self.edge_rows
         values, log_weights = self.values(theta), self.log_weights(theta)
         log_chances = choices.rows.log_softmax(choices.logits(self.gamma, log_weights, values) - u)
         log_passive = rows.log_softmax(log_weights)
@@ -159,7 +159,7 @@ class LaplaceModel:
 
     def cost_jacobian(self, point: Point) -> sparse.csr_array:
         """J: how each cost gap moves with θ."""
-        starts, arrivals, edges = self._all_options
+        starts, arrivals, edges = self.all_options
         jacobian = compact_matrix(-self.gamma * point.pull.ravel(), arrivals, starts, self.size)
         jacobian += self._cost_constant
         if self.log_passive is None:
@@ -169,27 +169,11 @@ class LaplaceModel:
         return jacobian
 
     @cached_property
-    def blind_directions(self) -> sparse.csr_array:
-        """Rows are changes of θ that no move can reveal: a shift at a state, or of a row of ω."""
-        (n_groups, n_states), space = self.choices.shape, self.space
-        if self.log_passive is not None:
-            return sparse.csr_array((0, self.size))
-        edges, shape = np.arange(space.n_edges), (n_states, space.n_edges)
-        into = sparse.csr_array((np.full(len(edges), self.gamma), (space.targets, edges)), shape)
-        out_of = sparse.csr_array((np.ones(len(edges)), (space.sources, edges)), shape)
-        shifts = sparse.hstack([sparse.eye_array(n_states, format="csr")] * n_groups, format="csr")
-        shifts = self._placed(shifts, self.blocks[0]) + self._placed(into, self.blocks[1])
-        stacked = sparse.vstack(
-            [shifts, self._placed(out_of[space.degrees > 0], self.blocks[1])], format="csr"
-        )
-        return compact_matrix(stacked.data, stacked.indices, stacked.indptr, self.size)
-
-    @cached_property
-    def _edge_rows(self) -> RaggedRows:
+    def edge_rows(self) -> RaggedRows:
         return RaggedRows.of_edges(self.space)
 
     @cached_property
-    def _all_options(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def all_options(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For every group at every state: where its options start, and their v and ω in θ."""
         (n_groups, n_states), space = self.choices.shape, self.space
         starts = np.append(0, np.cumsum(np.tile(space.degrees, n_groups)))

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from graphirl.irl._estimator import Posterior
+from graphirl.irl._laplace.covariance import covariance
 from graphirl.irl._laplace.curvature import Curvature
 from graphirl.irl._laplace.mode import FIRST_STRENGTHS, as_edge_costs
 from graphirl.irl._laplace.objective import LaplaceModel
 from graphirl.lmdp import Solution
 from graphirl.lmdp.internal import Choices, from_values, problem_of
+from graphirl.progress import progress_bar
 from graphirl.transitions.internal import counts_of
 
-_DRAW_TOL = 1e-4
-_BLOCK_ENTRIES = 2_000_000
 _FLAT_COSTS = 1000  # a prior precision: costs then vary by about 0.03
 
 
@@ -41,21 +41,36 @@ class LaplacePosterior(Posterior):
         )
 
     def draws(self, n: int, seed: int) -> Iterator[Solution]:
-        problem, curvature, model = problem_of(self.centre), self._curvature, self._curvature.model
-        rng, choices = np.random.default_rng(seed), model.choices
-        shape = (choices.shape[0], choices.n_edges)
-        at_once = int(np.clip(_BLOCK_ENTRIES // (shape[0] * shape[1]), 1, 25))
-        for first in range(0, n, at_once):
-            changes, u_changes = curvature.draw(min(at_once, n - first), rng, _DRAW_TOL)
-            for change, u_change in zip(changes.T, u_changes.T, strict=True):
-                theta = curvature.point.theta + change
-                values, log_weights = model.values(theta), model.log_weights(theta)
-                dislikes = rng.normal(0.0, curvature.strengths.edge**-0.5, shape)
-                dislikes[choices.groups, choices.edges] = curvature.point.u + u_change
-                edge_costs = as_edge_costs(problem.bellman, log_weights, values, dislikes)
-                yield from_values(
-                    replace(problem, log_passive=log_weights, edge_costs=edge_costs), values
-                )
+        problem = problem_of(self.centre)
+        for values, log_weights, dislikes in self._unknowns(n, seed):
+            edge_costs = as_edge_costs(problem.bellman, log_weights, values, dislikes)
+            yield from_values(
+                replace(problem, log_passive=log_weights, edge_costs=edge_costs), values
+            )
+
+    def log_policies(self, n: int, seed: int) -> Iterator[np.ndarray]:
+        """The (group, edge) log-policies of the same draws, without the work for their costs."""
+        bellman = problem_of(self.centre).bellman
+        for values, log_weights, dislikes in self._unknowns(n, seed):
+            for own, u in zip(values, dislikes, strict=True):
+                u[:] = bellman.log_policy(log_weights - u, own)
+            yield dislikes
+
+    def _unknowns(self, n: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Draws of v, ω and u. Where a group was never seen, u comes from its prior."""
+        curvature, model, rng = self._curvature, self._curvature.model, np.random.default_rng(seed)
+        choices, inverse = model.choices, covariance(curvature, n, self.progress)
+        is_seen = np.zeros((choices.shape[0], choices.n_edges), dtype=bool)
+        is_seen[choices.groups, choices.edges] = True
+        n_unseen, deviation = is_seen.size - len(choices.edges), curvature.strengths.edge**-0.5
+        with progress_bar("drawing", self.progress, n) as bar:
+            for first in range(0, n, inverse.at_once):
+                for change in inverse.draw(min(inverse.at_once, n - first), rng).T.copy():
+                    theta, dislikes = curvature.point.theta + change, np.empty(is_seen.shape)
+                    dislikes[is_seen] = curvature.draw_u(change, rng)
+                    dislikes[~is_seen] = rng.normal(0.0, deviation, n_unseen)
+                    yield model.values(theta), model.log_weights(theta), dislikes
+                    bar.update()
 
     def coefficients(self) -> pd.DataFrame:
         model = self._curvature.model
@@ -72,12 +87,9 @@ class LaplacePosterior(Posterior):
         ]
         table = pd.DataFrame(rows, columns=["part", "feature", "group", "position", "scale"])
         positions, scales = table.position.to_numpy(dtype=int), table.scale.to_numpy(dtype=float)
-        variances = np.empty(len(table))
-        n_blocks = 1 + len(table) * model.size // _BLOCK_ENTRIES
-        for block in np.array_split(np.arange(len(table)), n_blocks):
-            units = np.zeros((model.size, len(block)))
-            units[positions[block], np.arange(len(block))] = 1.0
-            variances[block] = (units * self._curvature.solve(units, 1e-6)).sum(axis=0)
+        variances = np.empty(0)
+        if len(table):
+            variances = covariance(self._curvature, len(table), self.progress).variances(positions)
         estimates = self._curvature.point.theta[positions] / scales
         index = pd.MultiIndex.from_frame(table[["part", "feature", "group"]])
         errors = np.sqrt(variances) / scales

@@ -1,8 +1,13 @@
 """Choose the three prior strengths by maximising the evidence, from the training log alone.
 
-At the maximum each strength is the number of directions that the data determine under that prior,
-divided by their sum of squares (MacKay 1992). Those numbers are traces that involve H⁻¹, and are
-estimated from a few fixed random sign vectors (Hutchinson 1989).
+Scale each prior's gaps to unit variance, and let B be the share of that variance which the log
+takes away: I less the gaps' posterior covariance. The trace of a prior's block of B is the number
+of directions that the log *determines* under it. At the maximum that number equals the prior's sum
+of squared gaps (MacKay 1992).
+
+The search is Fisher scoring in the three variances. Their information is half the sum of squares
+in each block of B. Traces and sums of squares are both estimated from B times a few fixed random
+sign vectors (Hutchinson 1989), which takes one solve for each prior.
 """
 
 import numpy as np
@@ -13,10 +18,10 @@ from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths, squa
 # A weak Gamma hyperprior, worth this many directions with this sum of squares, settles a strength
 # that the log says nothing about.
 _PRIOR_DIRECTIONS, _PRIOR_SQUARES = 0.5, 0.0005
-_LARGEST_CHANGE = 1.5  # in the log of a strength, per update
-_LARGEST_BOOST = 16.0
+_LARGEST_CHANGE = 2.0  # in the log of a strength, per update
 _SOLVED_TOGETHER = 5000  # unknowns
-_SOLVE_TOL = 1e-2
+_SOLVE_ERROR = 0.02  # of a trace, in standard errors, as far as the preconditioner can tell
+_LEAST_TOL = 1e-7
 
 
 class StrengthSearch:
@@ -29,41 +34,69 @@ class StrengthSearch:
             rng.choice(np.array([-1, 1], np.int8), (length, n_probes)) for length in lengths
         ]
         self._solutions: dict[int, np.ndarray] = {}
-        self._change, self._boost = np.zeros(3), np.ones(3)
+        self._allowed = 1e-3 * np.array(lengths)  # the error that the next traces may have
+        self._step, self._damping = np.zeros(3), np.ones(3)
 
-    def determined(self, curvature: Curvature) -> np.ndarray:
-        """For each prior, the effective number of its unknowns that the log determines."""
+    def traces(self, curvature: Curvature) -> tuple[np.ndarray, np.ndarray]:
+        """The trace of each prior's block of B, and the sum of squares in each of the nine."""
         model, (kappa, beta, tau) = curvature.model, curvature.strengths
         for_costs, for_weights, for_edges = self._probes
         resisted = curvature.resist(for_edges)
         rights = [
-            curvature.cost_jacobian.T @ for_costs,
-            model.weight_jacobian.T @ for_weights,
-            model.logit_jacobian.T @ resisted,
+            np.sqrt(kappa) * (curvature.cost_jacobian.T @ for_costs),
+            np.sqrt(beta) * (model.weight_jacobian.T @ for_weights),
+            model.logit_jacobian.T @ resisted / np.sqrt(tau),
         ]
-        if model.size < _SOLVED_TOGETHER:  # one solve is faster, but three need less memory
-            rights = [np.hstack(rights)]
-        forms = np.concatenate([self._form(curvature, *numbered) for numbered in enumerate(rights)])
-        forms = forms.reshape(3, -1).mean(axis=1)
-        most = len(for_costs), len(for_weights), dots(for_edges, resisted).mean() / tau
-        return np.clip(most - forms * [kappa, beta, 1 / tau], 0.0, most)
+        direct = for_costs, for_weights, resisted / tau  # B z, if θ were known
+        determined, squares = np.empty(3), np.empty((3, 3))
+        for prior, found in enumerate(self._solved(curvature, rights)):
+            # In this form the solver's error enters only squared.
+            form = dots(found, 2 * rights[prior] - curvature.times(found))
+            most = np.sum(self._probes[prior] * direct[prior], axis=0, dtype=float).mean()
+            determined[prior] = np.clip(most - form.mean(), 0.0, most)
+            blocks = [
+                np.sqrt(kappa) * (curvature.cost_jacobian @ found),
+                np.sqrt(beta) * (model.weight_jacobian @ found),
+                np.sqrt(tau) * curvature.follow(found),
+            ]
+            blocks[prior] -= direct[prior]
+            squares[prior] = [dots(block, block).mean() for block in blocks]
+        return determined, (squares + squares.T) / 2
 
-    def _form(self, curvature: Curvature, number: int, right: np.ndarray) -> np.ndarray:
-        """zᵀ H⁻¹ z for each column z, in a form where the solver's error enters only squared."""
-        self._solutions[number] = found = curvature.solve(
-            right, _SOLVE_TOL, self._solutions.get(number)
-        )
-        return dots(found, 2 * right - curvature.times(found))
+    def _solved(self, curvature: Curvature, rights: list[np.ndarray]) -> list[np.ndarray]:
+        enough = np.repeat(self._allowed, rights[0].shape[1])
+        # One solve is faster, but three need less memory.
+        jobs = [np.hstack(rights)] if curvature.model.size < _SOLVED_TOGETHER else rights
+        for job, (right, own) in enumerate(zip(jobs, np.split(enough, len(jobs)), strict=True)):
+            self._solutions[job] = curvature.solve(right, _LEAST_TOL, self._solutions.get(job), own)
+        return [
+            part for found in self._solutions.values() for part in np.hsplit(found, 3 // len(jobs))
+        ]
 
     def improved(self, curvature: Curvature, point: Point) -> tuple[Strengths, float]:
         """Update the strengths; also return the largest change, in its own standard errors."""
-        directions = self.determined(curvature) + _PRIOR_DIRECTIONS
-        change = np.log(directions / (squared_gaps(point) + _PRIOR_SQUARES) / curvature.strengths)
-        # MacKay's update is slow where a prior has nothing to explain. So the step is doubled
-        # each time that the change keeps its sign and at least half its size.
-        is_steady = change * self._change > self._change**2 / 2
-        self._boost = np.where(is_steady, np.minimum(2 * self._boost, _LARGEST_BOOST), 1.0)
-        self._change = change
-        step = np.clip(self._boost * change, -_LARGEST_CHANGE, _LARGEST_CHANGE)
-        size = np.abs(change * np.sqrt(directions / 2)).max()
-        return Strengths(*(curvature.strengths * np.exp(step)).tolist()), float(size)
+        strengths = np.array(curvature.strengths)
+        determined, information = self.traces(curvature)
+        of_hyperprior = strengths * _PRIOR_SQUARES - _PRIOR_DIRECTIONS
+        excess = strengths * squared_gaps(point) - determined + of_hyperprior
+        information += np.diag(_PRIOR_DIRECTIONS + 2 * np.maximum(of_hyperprior, 0))
+        step = -np.log1p(_bounded_solve(information, excess))
+        # Where the priors suit the log badly, the information is too low and steps overshoot.
+        turns_back = step * self._step < -(self._step**2) / 2
+        self._damping = np.where(turns_back, self._damping / 2, np.minimum(1.2 * self._damping, 1))
+        self._step = step
+        sizes = np.abs(step) * np.sqrt(information.diagonal() / 2)
+        errors = np.sqrt(2 * information.diagonal())
+        self._allowed = (
+            _SOLVE_ERROR * errors * np.exp(-np.maximum(step, 0)) * np.maximum(sizes / 4, 1)
+        )
+        return Strengths(*(strengths * np.exp(self._damping * step)).tolist()), float(sizes.max())
+
+
+def _bounded_solve(information: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """The relative changes of the variances, by Gauss-Seidel within the bounds on an update."""
+    (low, high), changes = np.expm1([-_LARGEST_CHANGE, _LARGEST_CHANGE]), np.zeros(3)
+    for _ in range(20):
+        for at, row in enumerate(information):
+            changes[at] = min(max(changes[at] + (excess[at] - row @ changes) / row[at], low), high)
+    return changes

@@ -1,0 +1,85 @@
+"""A sparse Cholesky factorisation H = C Cᵀ in dense blocks: the multifrontal method.
+
+A *front* eliminates a run of unknowns, its `own`. That changes the matrix only among a few later
+ones, its `border`, and the change is handed on to the front's parent. Fronts come children first.
+
+All the arithmetic is in SciPy's BLAS, since its threads and NumPy's would compete. Only lower
+triangles are used. Right-hand sides are the columns of C-ordered arrays, and are overwritten.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import blas
+
+
+class Front(NamedTuple):
+    """`border` is sorted. The children are the latest fronts that have no parent yet."""
+
+    own: slice
+    border: np.ndarray
+    n_children: int
+
+
+class Cholesky:
+    """Raises `LinAlgError` unless the matrix is positive definite. Calls `tick` for each front."""
+
+    def __init__(
+        self, matrix: sparse.csr_array, fronts: Sequence[Front], tick: Callable[[], object]
+    ) -> None:
+        self._blocks: list[tuple[Front, np.ndarray, np.ndarray]] = []
+        waiting: list[tuple[np.ndarray, np.ndarray]] = []
+        for front in fronts:
+            dense = _assembled(matrix, front, [waiting.pop() for _ in range(front.n_children)])
+            n_own = front.own.stop - front.own.start
+            change = dense[n_own:, n_own:]
+            if n_own:
+                top = linalg.cholesky(dense[:n_own, :n_own], lower=True, check_finite=False)
+                below = np.empty((0, n_own))
+                if len(front.border):
+                    below = blas.dtrsm(1.0, top, dense[n_own:, :n_own], side=1, lower=1, trans_a=1)
+                    change = blas.dsyrk(-1.0, below, 1.0, change, lower=1)
+                self._blocks.append((front, top, below))
+            waiting.append((front.border, change))
+            tick()
+
+    def forward(self, right: np.ndarray) -> np.ndarray:
+        """C⁻¹ times `right`."""
+        for (own, border, _), top, below in self._blocks:
+            solved = blas.dtrsm(1.0, top, right[own].T, side=1, lower=1, trans_a=1)
+            right[own] = solved.T
+            if len(border):
+                right[border] -= blas.dgemm(1.0, solved, below, trans_b=1).T
+        return right
+
+    def backward(self, right: np.ndarray) -> np.ndarray:
+        """C⁻ᵀ times `right`."""
+        for (own, border, _), top, below in reversed(self._blocks):
+            rest = right[own].T
+            if len(border):
+                rest = blas.dgemm(-1.0, right[border].T, below, 1.0, rest)
+            right[own] = blas.dtrsm(1.0, top, rest, side=1, lower=1).T
+        return right
+
+
+def _assembled(
+    matrix: sparse.csr_array, front: Front, changes: list[tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """The matrix among a front's own unknowns and its border, with its children's changes."""
+    own = front.own
+    unknowns = np.append(np.arange(own.start, own.stop), front.border)
+    size = len(unknowns)
+    flat = np.zeros(size * size)
+    bounds = matrix.indptr[own.start : own.stop + 1]
+    others, entries = (array[bounds[0] : bounds[-1]] for array in (matrix.indices, matrix.data))
+    columns, is_later = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), others >= own.start
+    flat[size * columns[is_later] + unknowns.searchsorted(others[is_later])] = entries[is_later]
+    for border, change in changes:
+        places = unknowns.searchsorted(border)
+        for first in range(0, len(places), 128):  # in strips, to skip the upper triangle
+            strip = slice(first, first + 128)
+            targets = size * places[strip, None] + places[first:]
+            np.add.at(flat, targets.ravel(), change.T[strip, first:].ravel())
+    return flat.reshape(size, size).T

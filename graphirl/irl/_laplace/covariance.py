@@ -1,0 +1,117 @@
+"""Draws of θ, and variances of its coefficients, from the covariance H⁻¹.
+
+Conjugate gradients pay in full for each draw and each coefficient. A factorisation pays once and is
+exact, but it fills in on large or well-connected graphs. `covariance` takes the cheaper.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy import linalg, sparse
+from tqdm import tqdm
+
+from graphirl.irl._laplace.cholesky import Cholesky
+from graphirl.irl._laplace.curvature import Curvature
+from graphirl.irl._laplace.dissection import Plan, plan_elimination
+from graphirl.memory import limit_here
+from graphirl.progress import progress_bar
+
+_DRAW_TOL, _VARIANCE_TOL = 1e-4, 1e-5
+_BLOCK_ENTRIES = 2_000_000
+_MEMORY, _BYTES_PER_ENTRY = 3.2e9, 32  # a factor takes a quarter: at most 0.8 GB
+_LEAST_FILL = 100  # entries of a factor for each unknown
+# Rough times, in units of one floating-point operation of a dense product.
+_PER_STATE, _PER_SPARSE_ENTRY = 3e6, 1e3  # of a factorisation
+_PER_SOLVE, _PER_SOLVED_EDGE = 1e9, 4e4  # of conjugate gradients
+
+
+class Iterated:
+    """H⁻¹ by conjugate gradients."""
+
+    def __init__(self, curvature: Curvature, progress: bool) -> None:
+        self._curvature, self._progress = curvature, progress
+        n_entries = curvature.point.pull.size
+        self.at_once = int(np.clip(_BLOCK_ENTRIES // n_entries, 1, 25))
+
+    def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Columns of deviations of θ from the mode."""
+        # H⁻¹ z has the covariance H⁻¹ when z has the covariance H.
+        return self._curvature.solve(self._curvature.noise(n, rng), _DRAW_TOL)
+
+    def variances(self, positions: np.ndarray) -> np.ndarray:
+        """The variances of the coefficients at these positions in θ."""
+        variances = np.empty(len(positions))
+        with progress_bar("standard errors", self._progress, len(positions)) as bar:
+            for first in range(0, len(positions), self.at_once):
+                block = positions[first : first + self.at_once]
+                units = np.zeros((self._curvature.model.size, len(block)))
+                units[block, np.arange(len(block))] = 1.0
+                solved = self._curvature.solve(units, _VARIANCE_TOL)
+                variances[first : first + len(block)] = (units * solved).sum(axis=0)
+                bar.update(len(block))
+        return variances
+
+
+class Factorised:
+    """H⁻¹ from H = [[C, 0], [Yᵀ, K]] times its transpose, where the coefficients come last.
+
+    They meet every state, so Y and K are dense, and only C is sparse.
+    """
+
+    def __init__(self, curvature: Curvature, plan: Plan, bar: tqdm) -> None:
+        model, self._order = curvature.model, plan.order
+        n_sparse = len(plan.order)
+        self.at_once = int(np.clip(2 * _BLOCK_ENTRIES // model.size, 1, 50))
+        inner = sparse.diags_array(model.ridge[plan.order], format="csr")
+        outer = np.zeros((model.size, model.size - n_sparse))
+        np.fill_diagonal(outer[n_sparse:], model.ridge[n_sparse:])
+        for weights, matrix in curvature.squares():
+            head, tail = matrix[:, plan.order], matrix[:, n_sparse:]
+            inner += head.T.tocsr() @ (sparse.diags_array(weights) @ head)
+            if tail.nnz:
+                dense = tail.toarray()
+                weighted = weights[:, None] * dense
+                outer[:n_sparse] += head.T @ weighted
+                outer[n_sparse:] += dense.T @ weighted
+        self._sparse = Cholesky(inner, plan.fronts, bar.update)
+        self._coupling = self._sparse.forward(outer[:n_sparse]) if outer.size else outer
+        last = np.linalg.cholesky(outer[n_sparse:] - self._coupling.T @ self._coupling)
+        self._last_inverse = np.linalg.inv(last)
+
+    def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Columns of deviations of θ from the mode."""
+        coefficients = self._last_inverse.T @ rng.standard_normal((len(self._last_inverse), n))
+        noise = rng.standard_normal((len(self._order), n))
+        if len(coefficients):
+            noise -= self._coupling @ coefficients
+        changes = np.empty((len(noise) + len(coefficients), n))
+        changes[self._order], changes[len(noise) :] = self._sparse.backward(noise), coefficients
+        return changes
+
+    def variances(self, positions: np.ndarray) -> np.ndarray:
+        """The variances of the coefficients at these positions in θ."""
+        return (self._last_inverse[:, positions - len(self._order)] ** 2).sum(axis=0)
+
+
+def covariance(curvature: Curvature, n_uses: int, progress: bool) -> Iterated | Factorised:
+    """The quicker way to this many draws or variances."""
+    if (plan := _worthwhile_plan(curvature, n_uses)) is not None:
+        # Rounding can spoil a factorisation where H is all but singular.
+        bar = progress_bar("posterior covariance", progress, len(plan.fronts))
+        with bar, suppress(linalg.LinAlgError):
+            return Factorised(curvature, plan, bar)
+    return Iterated(curvature, progress)
+
+
+def _worthwhile_plan(curvature: Curvature, n_uses: int) -> Plan | None:
+    model = curvature.model
+    space, n_groups = model.space, model.choices.shape[0]
+    n_sparse = n_groups * np.sum((2.0 * space.degrees + 1) ** 2)  # at most, in H
+    n_dense = 3 * model.size * (model.size - model.blocks[1].stop)
+    room = limit_here(_MEMORY) / _BYTES_PER_ENTRY - n_dense
+    saving = _PER_SOLVE + _PER_SOLVED_EDGE * n_uses * n_groups * space.n_edges
+    saving -= _PER_STATE * space.n_states + _PER_SPARSE_ENTRY * n_sparse
+    if saving < 0 or max(_LEAST_FILL * model.size, 3 * n_sparse) > room:
+        return None
+    plan = plan_elimination(model, room)
+    return plan if plan is not None and plan.operations < saving else None
