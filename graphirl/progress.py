@@ -5,10 +5,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Event, Thread
 
 from tqdm import tqdm
 
 _QUIET_SECONDS = 2.0
+_TICK_SECONDS = 0.5
 _current_bar: ContextVar[tqdm | None] = ContextVar("current_bar", default=None)
 
 
@@ -40,6 +42,38 @@ def counting(title: str) -> Iterator[None]:
 def count_step() -> None:
     if (bar := _current_bar.get()) is not None:
         bar.update()
+
+
+@contextmanager
+def working(title: str) -> Iterator[None]:
+    """Show the time that a job has taken, and its last `show_step`. The outermost title stands.
+
+    A thread keeps the clock going, for jobs that spend long in one call to another library.
+    """
+    if _current_bar.get() is not None or not _is_watched():
+        yield
+        return
+    layout, is_over = "{desc} [{elapsed}{postfix}]", Event()
+    with tqdm(desc=title, bar_format=layout, delay=_QUIET_SECONDS, leave=False) as line:
+
+        def tick() -> None:
+            while not is_over.wait(_TICK_SECONDS):
+                line.update(0)
+
+        token, clock = _current_bar.set(line), Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            yield
+        finally:
+            _current_bar.reset(token)
+            is_over.set()
+            clock.join()
+
+
+def show_step(step: str, done: float = 0, total: float | None = None) -> None:
+    """Say what the job under way is doing, and perhaps how far it has come with that."""
+    if (bar := _current_bar.get()) is not None:
+        bar.set_postfix_str(f"{step} {done / total:.0%}" if total else step, refresh=False)
 
 
 def _is_watched() -> bool:

@@ -25,3 +25,22 @@ def public_data():
     if "GRAPHIRL_DATA" not in os.environ:
         pytest.skip("set GRAPHIRL_DATA to the folder of the public data sets")
     return Path(os.environ["GRAPHIRL_DATA"])
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Two Dask workers on this machine. They talk over TCP, so whatever passes is pickled."""
+    dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with (
+        dask.config.set({"dataframe.convert-string": False}),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=False,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            **local,
+        ) as workers,
+        distributed.Client(workers) as client,
+    ):
+        yield client

@@ -1,16 +1,30 @@
 """Order points whose times are tied, as a coarse clock leaves them."""
 
-import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import GraphIRLWarning, counted, offenders
-from graphirl.tables import are_rounded, rounded_times
+from graphirl.tables import SHORTEST_ROUNDED, are_rounded
 
 _COARSEST_TICK = 3_600_000  # milliseconds
 _MANY_TIES = 0.4  # of a trip's steps
 _FEW_TIES = 4
+
+
+class Ties(NamedTuple):
+    """Whether any trip is at two places at one time, and the signs that its order is then lost.
+
+    `rounded` is the largest time if all look rounded, and `is_precise` says that some do not.
+    `frozen` trips have one time, and `shuffled` ones have many ties in rows that are out of order.
+    """
+
+    are_any: bool
+    rounded: float | None
+    is_precise: bool
+    frozen: Sequence[Hashable] = ()
+    shuffled: Sequence[Hashable] = ()
 
 
 def order_in_time(trips: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -20,10 +34,10 @@ def order_in_time(trips: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     return np.lexsort((np.where((falls & ~rises)[trips], -rows, rows), seconds, trips))
 
 
-def check_ties(
-    times: pd.Series, ids: pd.Index, trips: np.ndarray, seconds: np.ndarray, places: np.ndarray
-) -> None:
-    """Refuse or warn where ties leave the order of a trip's points unknown. Rows are unsorted."""
+def find_ties(
+    ids: pd.Index, trips: np.ndarray, seconds: np.ndarray, places: np.ndarray, times: Any
+) -> Ties:
+    """Look at unsorted rows. `times` are in the table's own unit."""
     order = np.lexsort((seconds, trips))
     steps = np.diff(trips[order]) == 0
     has_moved = np.abs(np.diff(places[order], axis=0)).max(axis=1) > 0
@@ -32,28 +46,14 @@ def check_ties(
     def per_trip(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(trips[order][1:][steps & chosen], minlength=len(ids))
 
+    rounded = times.max() if are_rounded(times) else None
+    is_precise = not rounded and times.dtype.kind == "f" and (times >= SHORTEST_ROUNDED).any()
     if not (n_ties := per_trip((waits == 0) & has_moved)).any():
-        return
-    numbers = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=np.nan)
-    if times.dtype.kind not in "mM" and are_rounded(numbers):
-        raise rounded_times(times.name, np.nanmax(numbers))
+        return Ties(False, rounded, is_precise)
     is_frozen = (n_ties > 0) & (per_trip(waits > 0) == 0)
-    is_shuffled = np.logical_and(*_directions(trips, seconds))
-    for has_it, problem in (
-        (is_frozen, "has one time for all the points"),
-        (
-            is_shuffled & (n_ties > np.maximum(_MANY_TIES * per_trip(has_moved), _FEW_TIES)),
-            "is out of order, and has equal times at different places, in the rows",
-        ),
-    ):
-        if has_it.any():
-            warnings.warn(
-                f"column {times.name!r} {problem} of {counted(has_it.sum(), 'trip')}: "
-                f"{offenders(ids[has_it])}. Their order is taken from the rows, and is wrong if "
-                "those are shuffled or if different trips share an id",
-                GraphIRLWarning,
-                stacklevel=4,
-            )
+    has_many = n_ties > np.maximum(_MANY_TIES * per_trip(has_moved), _FEW_TIES)
+    is_shuffled = has_many & np.logical_and(*_directions(trips, seconds))
+    return Ties(True, rounded, is_precise, ids[is_frozen].tolist(), ids[is_shuffled].tolist())
 
 
 def spread_ties(seconds: np.ndarray, continues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

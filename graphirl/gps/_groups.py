@@ -15,6 +15,7 @@ from scipy.cluster.vq import kmeans, vq
 from graphirl.errors import DataError, ModelError, check_whole, counted, offenders
 from graphirl.gps._network import Network
 from graphirl.labels import as_numbers, label_index
+from graphirl.progress import working
 from graphirl.tables import (
     as_pandas,
     check_trip_ids,
@@ -58,6 +59,7 @@ def start_times(visits: pd.DataFrame, trips: Trips, tz: str | None) -> pd.Dateti
     return pd.DatetimeIndex(local_times(visits["time"], tz))[trips.first]
 
 
+@working("grouping trips")
 def time_of_day(visits: pd.DataFrame, periods: Periods = 3, *, tz: str | None = None) -> pd.Series:
     """Return, for each visit, the period of the day in which its trip began.
 
@@ -93,18 +95,21 @@ def time_of_day(visits: pd.DataFrame, periods: Periods = 3, *, tz: str | None = 
     return _by_visit(visits, trips, label_index(spans)[inside.argmax(axis=0)], "time_of_day")
 
 
+@working("grouping trips")
 def weekday(visits: pd.DataFrame, *, tz: str | None = None) -> pd.Series:
     """Return, for each visit, the weekday on which its trip began in `tz`, such as "Monday"."""
     trips = find_trips(visits := as_pandas(visits))
     return _by_visit(visits, trips, start_times(visits, trips, tz).day_name(), "weekday")
 
 
+@working("grouping trips")
 def day(visits: pd.DataFrame, *, tz: str | None = None) -> pd.Series:
     """Return, for each visit, the date on which its trip began in `tz`, such as "2011-04-30"."""
     trips = find_trips(visits := as_pandas(visits))
     return _by_visit(visits, trips, start_times(visits, trips, tz).strftime("%Y-%m-%d"), "day")
 
 
+@working("finding zones")
 def find_zones(
     visits: pd.DataFrame, graph: nx.Graph, zones: int = 8, *, seed: int = 0
 ) -> pd.Series:
@@ -128,6 +133,7 @@ def find_zones(
     return pd.Series(nearest, states, dtype=int, name="zone")
 
 
+@working("grouping trips")
 def destination_zone(
     visits: pd.DataFrame,
     graph: nx.Graph,
@@ -148,6 +154,7 @@ def destination_zone(
     return _by_visit(visits, trips, label_index(known.values())[ends], "destination_zone")
 
 
+@working("splitting trips")
 def split(
     visits: pd.DataFrame,
     test: float | Collection[Any] = 0.2,

@@ -14,7 +14,9 @@ from graphirl.errors import DataError, LimitError, counted
 from graphirl.gps._advice import advice
 from graphirl.gps._match_landmarks import SPACINGS_FILLED, filled_in, longest_fill, visits_by_piece
 from graphirl.gps._plane import DEGREES, Plane
-from graphirl.gps._traces import PointColumns, Traces, check_positive, cleaned, sorted_traces
+from graphirl.gps._points import PointColumns, judge, read_traces
+from graphirl.gps._traces import Traces, check_positive, cleaned
+from graphirl.progress import show_step, working
 from graphirl.tables import Zone, as_pandas
 
 _CENTRING_ROUNDS = 5
@@ -62,8 +64,17 @@ def landmark_graph(
     A DiGraph with `x` and `y` in degrees on its nodes, and `length` in metres on its edges.
     """
     check_positive(spacing=spacing, max_gap=max_gap, max_speed=max_speed)
-    points = as_pandas(points)
-    traces, _ = sorted_traces(points, PointColumns(trip, time, lon, lat, crs, tz).found_in(points))
+    with working("building landmarks"):
+        names = PointColumns(trip, time, lon, lat, crs, tz)
+        return _build(as_pandas(points), names, spacing, max_gap, max_speed)
+
+
+def _build(
+    points: pd.DataFrame, names: PointColumns, spacing: float, max_gap: float, max_speed: float
+) -> nx.DiGraph:
+    names = names.found_in(points)
+    traces, _, ids, signs = read_traces(points, names)
+    judge([signs], ids, names)
     plane = Plane(traces.places, longest_fill(spacing))
     traces = cleaned(traces, plane, max_gap, max_speed)
     if spacing is _SUITED:
@@ -123,6 +134,7 @@ def _check_size(traces: Traces, spacing: float) -> None:
 
 def _place_landmarks(places: np.ndarray, spacing: float) -> np.ndarray:
     """Take the busiest spots that keep their distance, then centre each on the points it serves."""
+    show_step("placing landmarks")
     squares = np.floor(places * 4 / spacing) @ [1, 1j]
     _, owners, counts = np.unique(squares, return_inverse=True, return_counts=True)
     spots = _centres(places, owners, np.ones(len(places)))

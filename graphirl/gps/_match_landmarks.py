@@ -15,6 +15,7 @@ from graphirl.errors import LimitError
 from graphirl.gps._network import Network, longest_detour
 from graphirl.gps._traces import Traces
 from graphirl.gps._visits import Walk
+from graphirl.progress import show_step
 
 _FILLS_PER_SPACING = 5
 # A line longer than both of these would invent a road.
@@ -33,6 +34,7 @@ def match_landmarks(
     traces = traces.without(network.tree.query(traces.places)[0] > radius, "off the network")
     filled, origins = filled_in(traces, spacing)
     visits = list(visits_by_piece(filled, network.tree, spacing))
+    show_step("routing gaps")
     states = np.array([state for own, _ in visits for state in own], dtype=int)
     entries = np.array([entry for _, own in visits for entry in own], dtype=int)
     points = origins[entries]
@@ -105,6 +107,7 @@ def visits_by_piece(
     """
     gaps, nearest = tree.query(traces.places)
     for span in traces.spans():
+        show_step("following trips", span.start, len(nearest))
         states: list[int] = []
         entries: list[int] = []
         for entry in (span.start + np.flatnonzero(np.diff(nearest[span], prepend=-1))).tolist():

@@ -15,6 +15,7 @@ import shapely
 from graphirl.gps._network import Network, longest_detour
 from graphirl.gps._traces import Traces
 from graphirl.gps._visits import Walk
+from graphirl.progress import show_step
 
 _CANDIDATES = 12
 _U_TURN = 8.0
@@ -34,11 +35,13 @@ def match_streets(
     traces: Traces, network: Network, noise: float, radius: float
 ) -> tuple[Traces, list[Walk]]:
     """Return the points near a street, split where no route joins them, and their walks."""
+    show_step("finding streets")
     index = shapely.STRtree(network.lines)
     near, _ = index.query_nearest(shapely.points(traces.places), radius, all_matches=False)
     traces = traces.without(np.bincount(near, minlength=len(traces.rows)) == 0, "off the network")
     breaks, walks = np.zeros(len(traces.rows), dtype=bool), []
     for points in _blocks(traces, 2.5 * noise):
+        show_step("following streets", points[0], len(traces.rows))
         block = traces.only(points)
         candidates = _find_candidates(block.places, network, index, radius)
         stretches = list(_viterbi(block, candidates, network, noise))

@@ -86,7 +86,7 @@ class Network:
     ) -> np.ndarray:
         """Route lengths as (query, origin, end), for (query, k) states; infinite beyond the reach.
 
-        A query's route has to stay within its reach of its place in `near`.
+        Queries whose places in `near` are close are answered together.
         """
         found = np.empty((*origins.shape, ends.shape[1]))
         for queries, local, starts, (lengths, _) in self._searches(near, origins, ends, reach):
@@ -124,15 +124,17 @@ class Network:
             if not len(tile):
                 continue
             side = sides[tile[0]]
-            inside = self.tree.query_ball_point(
-                (2 * keys[tile[0], 1:] + 1) * side, 2 * side, p=np.inf
-            )
-            local = np.unique(
-                np.concatenate([inside, origins[tile].ravel(), ends[tile].ravel()]).astype(int)
-            )
+            centre, distinct = (2 * keys[tile[0], 1:] + 1) * side, np.unique(origins[tile])
+            # All that lies within reach of an origin is searched, so no query affects another.
+            outliers = distinct[np.abs(self.places[distinct] - centre).max(axis=1) > side]
+            nearby = [
+                self.tree.query_ball_point(centre, 2 * side, p=np.inf),
+                *self.tree.query_ball_point(self.places[outliers], side),
+            ]
+            local = np.unique(np.concatenate([*nearby, ends[tile].ravel()]).astype(int))
             streets = self.matrix[local][:, local]
             tile = tile[np.argsort(origins[tile, 0], kind="stable")]
-            n_blocks = 1 + len(np.unique(origins[tile])) * len(local) // _TILE_ENTRIES
+            n_blocks = 1 + len(distinct) * len(local) // _TILE_ENTRIES
             for queries in np.array_split(tile, min(n_blocks, len(tile))):
                 distinct, starts = np.unique(origins[queries], return_inverse=True)
                 indices = np.searchsorted(local, distinct)

@@ -1,10 +1,11 @@
 """A flat map in metres around the data, on which all distances are taken."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from pyproj import CRS, Transformer
-from pyproj.exceptions import CRSError
+from pyproj.exceptions import CRSError, ProjError
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
@@ -74,22 +75,48 @@ def metres_apart(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def to_degrees(coordinates: np.ndarray, crs: Any, what: str) -> np.ndarray:
     """Convert (point, x and y) coordinates; with no `crs` they have to be degrees already."""
-    if crs is not None:
-        try:
-            coordinates = _apply(Transformer.from_crs(crs, DEGREES, always_xy=True), coordinates)
-        except CRSError:
-            raise DataError(f"unknown crs {crs!r}; use a code such as 'EPSG:32616'") from None
-    if len(known := np.abs(coordinates[~np.isnan(coordinates).any(axis=1)])):
-        lon, lat = np.median(known, axis=0)
-        if lon <= 90 < lat <= 180:
-            raise DataError(
-                f"{what} have latitudes beyond 90°: longitude and latitude look swapped"
-            )
-        if lon > 360 or lat > 90:
-            raise DataError(
-                f"{what} are not degrees; say which projection they are in, as crs 'EPSG:…'"
-            )
-    return coordinates
+    degrees = unchecked_degrees(coordinates, crs)
+    check_degrees(degree_clues(degrees), what)
+    return degrees
+
+
+def unchecked_degrees(coordinates: np.ndarray, crs: Any) -> np.ndarray:
+    if crs is None:
+        return coordinates
+    try:
+        return _apply(Transformer.from_crs(_system(crs), DEGREES, always_xy=True), coordinates)
+    except ProjError:
+        raise DataError(f"the crs {crs!s:.60} has no place on the Earth") from None
+
+
+def is_angular(crs: Any) -> bool:
+    return crs is None or _system(crs).is_geographic
+
+
+def degree_clues(degrees: np.ndarray) -> Counter[str]:
+    """Count the points, and those that cannot be degrees. The counts of a table's parts add up."""
+    lon, lat = np.abs(degrees[~np.isnan(degrees).any(axis=1)]).T
+    return Counter(
+        points=len(lon),
+        swapped=int(((lon <= 90) & (lat > 90) & (lat <= 180)).sum()),
+        beyond=int(((lon > 360) | (lat > 90)).sum()),
+    )
+
+
+def check_degrees(clues: Counter[str], what: str) -> None:
+    if 2 * clues["swapped"] > clues["points"]:
+        raise DataError(f"{what} have latitudes beyond 90°: longitude and latitude look swapped")
+    if 2 * clues["beyond"] > clues["points"]:
+        raise DataError(
+            f"{what} are not degrees; say which projection they are in, as crs 'EPSG:…'"
+        )
+
+
+def _system(crs: Any) -> CRS:
+    try:
+        return CRS.from_user_input(crs)
+    except CRSError:
+        raise DataError(f"unknown crs {crs!r}; use a code such as 'EPSG:32616'") from None
 
 
 def _apply(transformer: Transformer, points: np.ndarray, **options: Any) -> np.ndarray:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from graphirl.gps._traces import PointColumns, Traces, uses_geometry
+from graphirl.gps._points import PointColumns, uses_geometry
+from graphirl.gps._traces import Traces
+from graphirl.progress import show_step
 
 _ADDED = ("trip", "time", "state", "source_trip")
 
@@ -37,20 +39,19 @@ def tabulate(
     walks: list[Walk],
     traces: Traces,
     states: pd.Index,
-    trips: pd.Series,
+    sources: pd.Series,
     others: pd.DataFrame,
     restore: Callable[[np.ndarray], Any],
 ) -> pd.DataFrame:
     """A row for each visit, with the other columns of the last point before it."""
+    show_step("listing visits")
     rows = []
     for walk in walks:
         passed = np.searchsorted(traces.seconds[walk.points], walk.seconds, side="right")
         rows.append(traces.rows[walk.points.start + (passed - 1).clip(0)])
-    sources = trips.iloc[[own[0] for own in rows]]
     lengths = [len(walk.states) for walk in walks]
     visits = pd.DataFrame(
         {
-            "trip": _piece_ids(sources, trips).repeat(lengths),
             "time": restore(np.concatenate([walk.seconds for walk in walks])),
             "state": states[np.concatenate([walk.states for walk in walks])],
             "source_trip": sources.array.repeat(lengths),
@@ -59,7 +60,17 @@ def tabulate(
     return pd.concat([visits, others.iloc[np.concatenate(rows)].reset_index(drop=True)], axis=1)
 
 
-def _piece_ids(sources: pd.Series, trips: pd.Series) -> Any:
+def labelled(
+    visits: pd.DataFrame, ids: Any, lengths: list[int], report: dict[str, int], first_row: int = 0
+) -> pd.DataFrame:
+    """Add the id of each walk, the rows' numbers and the report."""
+    visits = visits.set_axis(pd.RangeIndex(first_row, first_row + len(visits)))
+    visits.insert(0, "trip", ids.repeat(lengths))
+    visits.attrs["report"] = report
+    return visits
+
+
+def piece_ids(sources: pd.Series, trips: pd.Series) -> Any:
     """A trip's first piece keeps its id. Others get new numbers, or text such as "a#2"."""
     is_later = sources.duplicated().to_numpy()
     if not is_later.any():

@@ -17,6 +17,7 @@ from graphirl.io._movement import MOVEMENT_KINDS, MOVEMENT_PARTS
 from graphirl.io._networks import NETWORK_KINDS, NETWORK_PARTS
 from graphirl.io._routes import ROUTE_KINDS, ROUTE_PARTS
 from graphirl.io._values import decode, encode
+from graphirl.progress import working
 
 _FORMAT_VERSION = 2
 
@@ -39,6 +40,7 @@ _DAMAGE = (
 )
 
 
+@working("saving")
 def save(model: Any, path: PathLike) -> None:
     """Write a log or a model to one file, with its graph and all its attributes.
 
@@ -81,6 +83,7 @@ def save(model: Any, path: PathLike) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
+@working("loading")
 def load(path: PathLike) -> Any:
     """Read what `save` wrote. Nothing in the file is run as code.
 

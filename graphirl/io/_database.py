@@ -20,6 +20,7 @@ from graphirl.errors import DataError, FileError
 from graphirl.io._files import PARQUET, cause, format_suffix, reading
 from graphirl.io._header import check_is_header, split_line
 from graphirl.io._text import Source, Text, opened, unsupported
+from graphirl.progress import show_step, working
 from graphirl.tables import Roles
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class Loaded(NamedTuple):
     is_trimmed: bool = False  # no cell has spaces around it
 
 
+@working("reading a table")
 def peek_header(path: Path, roles: Roles, encoding: str, **layout: Any) -> list[str]:
     """The column names, without loading the rows. `layout` has any `names` and `sheet`."""
     source = Source(encoding, **layout)
@@ -86,6 +88,7 @@ def loaded(
         if source.names is None:
             check_is_header(text.top, text.header, roles)
         columns = {f"c{position}": "VARCHAR" for position in range(len(text.header.names))}
+        show_step("parsing")
         database.execute(_LOAD_CSV, [_pattern(body), columns, separator])
         body.unlink()
         if database.execute(_DROP_LAST_ROW).fetchall() != [(_LAST_ROW,)]:
@@ -110,6 +113,7 @@ def _copy_rows(text: Text, body: Path, shown: Path) -> tuple[str, bool]:
         try:
             with body.open("a", encoding="utf-8", newline="") as copy:
                 copy.write(chunk)
+                show_step(f"{copy.tell() / 1e6:,.0f} MB read")
         except OSError as error:
             raise _no_room(shown, error) from error
     return separator, is_trimmed

@@ -47,7 +47,7 @@ def courses(space: StateSpace, points: np.ndarray) -> np.ndarray:
             f"the geometry is not one line between the ends of {counted(len(wrong), 'edge')}, so "
             f"a straight line stands in: {offenders(space.edge_labels(wrong))}",
             GraphIRLWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return lines
 

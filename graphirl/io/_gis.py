@@ -16,11 +16,13 @@ from graphirl.io._files import PathLike, write_text
 from graphirl.io._geometry import cut_at_date_line
 from graphirl.irl.internal import traffic
 from graphirl.lmdp.internal import Start, problem_of
+from graphirl.progress import working
 
 _WGS84 = "EPSG:4326"
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
+@working("writing GeoJSON")
 def write_geojson(
     model: lmdp.Solution, path: PathLike, *, start: Start = None, steps: int | None = None
 ) -> None:
@@ -69,6 +71,7 @@ def write_geojson(
     write_text(text + "\n", path)
 
 
+@working("writing GraphML")
 def write_graphml(
     model: lmdp.Solution,
     path: PathLike,

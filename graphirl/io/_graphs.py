@@ -16,6 +16,7 @@ from graphirl.io._files import PathLike, cause, format_suffix, naming, reading
 from graphirl.io._layers import is_map, read_layer
 from graphirl.io._tables import read_roles
 from graphirl.io._text import Source
+from graphirl.progress import show_step, working
 from graphirl.tables import Spelling, id_labels, refuse_cells
 
 _EDGE_NUMBERS = ("passive", "cost", "length")
@@ -38,6 +39,7 @@ _OSMNX_TYPED = {
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
+@working("reading a graph")
 def read_graph(
     path: PathLike,
     *,
@@ -127,6 +129,7 @@ def read_graph(
 
 
 def _from_edges(edges: pd.DataFrame, undirected: bool) -> nx.Graph:
+    show_step("adding edges")
     attributes = _attributes(edges.drop(columns=["source", "target"]))
     for own in attributes:
         own |= {name: _as_in_osmnx(name, cell) for name, cell in own.items()}

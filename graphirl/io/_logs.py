@@ -11,11 +11,13 @@ from graphirl.io._files import PathLike
 from graphirl.io._staging import count_moves, count_visits, distinct_ids
 from graphirl.io._table_file import open_table
 from graphirl.io._text import Source
+from graphirl.progress import working
 from graphirl.states import DEFAULT_GROUP
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import log_from_moves
 
 
+@working("reading a log")
 def read_log(
     path: PathLike,
     graph: nx.Graph | None = None,

@@ -7,11 +7,13 @@ import pandas as pd
 from graphirl.io._files import PathLike
 from graphirl.io._tables import read_roles
 from graphirl.io._text import Source
+from graphirl.progress import working
 from graphirl.tables import Spelling, id_labels
 
 _KINDS = {"time": "time", "lon": "number", "lat": "number"}
 
 
+@working("reading points")
 def read_points(
     path: PathLike,
     *,

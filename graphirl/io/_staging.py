@@ -15,6 +15,7 @@ import pandas as pd
 from graphirl import tables
 from graphirl.errors import DataError
 from graphirl.io._table_file import TableFile
+from graphirl.progress import show_step
 from graphirl.transitions.internal import TripSurvey, Visits, pair_visits, surveyed
 
 _VISITS_AT_ONCE = 4_000_000  # sorted by DuckDB
@@ -51,6 +52,7 @@ def count_moves(file: TableFile, names: Found) -> pd.DataFrame:
 def count_visits(file: TableFile, names: Found, trips_restart: bool | None) -> pd.DataFrame:
     """Tabulate as `count_moves` does."""
     time = _values(file, names["time"], "time")
+    show_step("sorting")
     # Numbers are much quicker than text to sort and to fetch, so each id is given one.
     roles = [role for role in ("trip", "state", "group") if role in names]
     for role in roles:
@@ -122,6 +124,7 @@ def _sorted_visits(file: TableFile, ids_restart: bool) -> Iterator[tuple[dict[st
         """)
         start, starts_trip = 0, True
         while start < n_visits:
+            show_step("pairing visits", batch + start / n_visits, n_batches)
             stop = start + _CELLS_AT_ONCE + 1
             rows = f"FROM visits WHERE rowid >= {start} AND rowid < {stop}"
             part = file.database.execute(rows).fetchnumpy()
@@ -156,6 +159,7 @@ def _slices(file: TableFile, query: str, n_rows: int) -> Iterator[pd.DataFrame]:
 
 
 def _added(file: TableFile) -> pd.DataFrame:
+    show_step("adding up")
     return file.database.execute("""
         SELECT COLUMNS(* EXCLUDE (count, place))::VARCHAR, count FROM (
             SELECT * EXCLUDE (count, place), fsum(count) AS count, min(place) AS place

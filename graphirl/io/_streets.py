@@ -33,7 +33,7 @@ def street_graph(
         raise DataError("the layer has no lines")
     if n_lost := (~is_line & (shapely.get_type_id(shapes) != 0)).sum():  # points are junctions
         message = f"left out {counted(n_lost, 'feature')} with no line"
-        warnings.warn(message, GraphIRLWarning, stacklevel=3)
+        warnings.warn(message, GraphIRLWarning, stacklevel=4)
     fields, shapes = fields[is_line].dropna(axis="columns", how="all"), shapes[is_line]
     if source is None and target is None and {"u", "v", "from", "to"} <= set(fields):
         source, target = "from", "to"  # OSMnx draws its lines between these

@@ -17,6 +17,7 @@ from graphirl.errors import DataError
 from graphirl.io._database import SPACES, Loaded, loaded
 from graphirl.io._files import PathLike, naming
 from graphirl.io._text import Source
+from graphirl.progress import show_step, working
 from graphirl.tables import BadRows, Roles, Spelling
 
 _NUMBERS = "U?(TINY|SMALL|BIG)INT|U?INTEGER|DOUBLE"
@@ -36,7 +37,11 @@ def open_table(
     path: PathLike, roles: Roles, spelling: Spelling, source: Source
 ) -> Iterator["TableFile"]:
     """Open a table whose header should have some of the `roles`. Errors name the file."""
-    with naming(path), loaded(Path(path), roles, source, spelling.decimal) as file:
+    with (
+        working("reading a table"),
+        naming(path),
+        loaded(Path(path), roles, source, spelling.decimal) as file,
+    ):
         yield TableFile(file, spelling)
 
 
@@ -55,6 +60,7 @@ class TableFile:
 
     def stage(self, names: Collection[str], may_have_gaps: Collection[str] = ()) -> None:
         """Keep these columns, stripped, and refuse what no table may hold."""
+        show_step("checking rows")
         for name in names:
             if self.header.count(name) > 1:
                 raise DataError(f"more than one column is named {name!r}")
@@ -102,6 +108,7 @@ class TableFile:
     def convert(self, cells: pd.Series, kind: str, unit: str = "row") -> pd.Series:
         """Read a column as one of the kinds of `read_table`."""
         name = str(cells.name)
+        show_step("converting columns", self.header.index(name), len(self.header))
         if kind == "auto" and self._spelling.separator:  # Parquet has said what its columns are
             kind = "number" if tables.are_quantities(cells) else "text"
         elif kind == "auto" and not re.fullmatch(_PRINTED_NUMBERS, self.type_of(name)):

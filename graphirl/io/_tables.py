@@ -12,6 +12,7 @@ from graphirl.errors import DataError, FileError, offenders, plain
 from graphirl.io._files import PARQUET, SPREADSHEETS, PathLike, format_suffix, replacing
 from graphirl.io._table_file import open_table
 from graphirl.io._text import Source
+from graphirl.progress import working
 from graphirl.tables import Roles, Spelling
 
 _KINDS = ("text", "number", "time", "auto")
@@ -140,6 +141,7 @@ def read_roles(
     )
 
 
+@working("writing a table")
 def write_table(table: pd.DataFrame | pd.Series, path: PathLike) -> None:
     """Write a table as UTF-8 CSV, atomically, in a form that is safe to open in a spreadsheet.
 

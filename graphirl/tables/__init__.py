@@ -4,7 +4,7 @@ This package serves the others. None of it is promised to users.
 """
 
 from graphirl.tables._amounts import read_amounts
-from graphirl.tables._clock import Zone, local_times, to_seconds
+from graphirl.tables._clock import Clock, Zone, local_times, survey_clock, to_seconds
 from graphirl.tables._columns import (
     Roles,
     column,
@@ -33,6 +33,7 @@ from graphirl.tables._numbers import (
     read_counts,
     read_numbers,
 )
+from graphirl.tables._partitions import each_partition, finished, is_dask
 from graphirl.tables._rounding import SHORTEST_ROUNDED, are_rounded, check_trip_ids, rounded_times
 from graphirl.tables._times import (
     TimeSurvey,
@@ -49,6 +50,7 @@ __all__ = [
     "ROWS_LOOKED_AT",
     "SHORTEST_ROUNDED",
     "BadRows",
+    "Clock",
     "Faults",
     "Roles",
     "Spelling",
@@ -61,9 +63,12 @@ __all__ = [
     "check_trip_ids",
     "column",
     "distinct",
+    "each_partition",
     "find_columns",
+    "finished",
     "gaps",
     "id_labels",
+    "is_dask",
     "is_total",
     "local_times",
     "name_key",
@@ -81,6 +86,7 @@ __all__ = [
     "roles_present",
     "rounded_times",
     "sortable_times",
+    "survey_clock",
     "survey_times",
     "to_seconds",
     "uncategorised",

@@ -9,6 +9,7 @@ from graphirl.errors import DataError, offenders
 from graphirl.labels import appearance
 from graphirl.tables._faults import gaps, refuse
 from graphirl.tables._frames import plain_column
+from graphirl.tables._partitions import is_dask
 
 Roles = Mapping[str, str | None]  # from what a column is for to its name, or None for a usual one
 
@@ -81,6 +82,11 @@ def usual_names(frame: object, **names: str) -> list[str]:
 def column(frame: pd.DataFrame, name: str, *, may_have_gaps: bool = False) -> pd.Series:
     """Return a column that has to be there once."""
     if not isinstance(frame, pd.DataFrame):
+        if is_dask(frame):
+            raise DataError(
+                "this step needs a pandas DataFrame: call compute() on the Dask one, or on a "
+                "sample of its trips"
+            )
         kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
         raise DataError(
             f"expected a pandas or Dask DataFrame, not {kind.removeprefix('builtins.')}"

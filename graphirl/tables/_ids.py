@@ -84,4 +84,4 @@ def _warn_of_slips(ids: Collection[str]) -> None:
             f"the ids {offenders(lost)} look like missing or rounded values, and are kept as labels"
         )
     for complaint in complaints:
-        warnings.warn(complaint, GraphIRLWarning, stacklevel=4)
+        warnings.warn(complaint, GraphIRLWarning, stacklevel=5)

@@ -30,7 +30,7 @@ def rounded_times(column: Hashable, example: float) -> DataError:
     )
 
 
-def check_trip_ids(distinct: pd.Index, column: Hashable) -> None:
+def check_trip_ids(distinct: pd.Index, column: Hashable, stacklevel: int = 4) -> None:
     """Refuse ids whose rounding has merged trips, and warn of those that may have been rounded."""
     ids = pd.Series(np.asarray(distinct))
     if ids.dtype.kind in "iuf":
@@ -56,5 +56,5 @@ def check_trip_ids(distinct: pd.Index, column: Hashable) -> None:
             f"column {column!r} has ids that look rounded, such as {examples or ids.max()}, so "
             f"different trips may share one. {_ADVICE}",
             GraphIRLWarning,
-            stacklevel=4,
+            stacklevel=stacklevel,
         )

@@ -4,7 +4,6 @@ A first pass checks every partition, so that an error speaks of the whole table.
 Before both, a column of times is surveyed, since its spelling depends on all its cells.
 """
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from graphirl import tables
-from graphirl.tables import Faults, TimeSurvey
+from graphirl.progress import show_step, working
+from graphirl.tables import Faults, TimeSurvey, each_partition
 from graphirl.transitions import _moves
 from graphirl.transitions._trips import TripSurvey
 
@@ -24,15 +24,11 @@ Counted = tuple[pd.DataFrame, pd.DataFrame]  # the moves, and their kept columns
 Partial = tuple[pd.DataFrame, TripSurvey]  # the moves of some partitions
 
 
-def is_dask(frame: object) -> bool:
-    module = sys.modules.get("dask.dataframe")
-    return module is not None and isinstance(frame, module.DataFrame)
-
-
 def top(frame: Any, n_rows: int) -> pd.DataFrame:
     return tables.as_pandas(frame.partitions[0].map_partitions(pd.DataFrame.head, n_rows).compute())
 
 
+@working("counting moves")
 def count_moves(
     frame: Any,
     source: str,
@@ -46,7 +42,7 @@ def count_moves(
     kept = list(_moves.kept_columns(header, keep))
     frame = _only(frame, [source, target, count, group, *kept])
     faults, tails = zip(
-        *_each(frame, lambda part: (_faults(part, count), part.tail(1))), strict=True
+        *each_partition(frame, lambda part: (_faults(part, count), part.tail(1))), strict=True
     )
     tables.refuse(faults)
 
@@ -63,6 +59,7 @@ def count_moves(
     return total, kept_columns
 
 
+@working("counting moves")
 def count_visits(
     frame: Any,
     trip: str,
@@ -78,12 +75,12 @@ def count_visits(
     _moves.moves_from_visits(header, trip, time, state, group, ids_restart)
     kept = list(_moves.kept_columns(header, keep))
     frame = _only(frame, [trip, time, state, group, *kept])
-    surveys = _each(frame[[time]], lambda part: tables.survey_times(part[time]))
+    surveys = each_partition(frame[[time]], lambda part: tables.survey_times(part[time]))
 
     def faults(part: pd.DataFrame) -> Faults:
         return _faults(part) | tables.read_times(part[time].dropna(), surveys=surveys)[1]
 
-    tables.refuse(_each(frame, faults))
+    tables.refuse(each_partition(frame, faults))
 
     aliases = {_alias(n): name for n, name in enumerate(kept)}
     names = {"trip": trip, "state": state, "group": group, **aliases}
@@ -110,12 +107,6 @@ def _only(frame: Any, names: list[str | None]) -> Any:
 def _alias(number: int) -> str:
     """Name a kept column so that it cannot clash with ours."""
     return f"kept {number}"
-
-
-def _each(frame: Any, function: Callable[[pd.DataFrame], Any]) -> Sequence[Any]:
-    from dask import compute, delayed
-
-    return compute(*map(delayed(lambda part: function(tables.as_pandas(part))), frame.to_delayed()))
 
 
 def _faults(part: pd.DataFrame, count: str | None = None) -> Faults:
@@ -153,6 +144,7 @@ def _total(
 
     count_part, add = delayed(lambda part: _added(moves(part))), delayed(_added)
     sums = [count_part(part) for part in frame.to_delayed()]
+    show_step("adding up")
     while len(sums) > 1:
         sums = [add(*sums[start : start + _FAN_IN]) for start in range(0, len(sums), _FAN_IN)]
     total, survey = sums[0].compute()

@@ -19,6 +19,7 @@ from graphirl.tables import (
     ROWS_LOOKED_AT,
     as_pandas,
     distinct,
+    is_dask,
     optional_name,
     positions,
     usual_names,
@@ -85,7 +86,7 @@ class Transitions:
         count, group = optional_name(frame, "count", count), _group_name(frame, group)
         if may_lack_counts and count is None:
             _warn_of_unread_counts(frame, [source, target, group], keep)
-        if _dask.is_dask(frame):
+        if is_dask(frame):
             return cls._from_moves(
                 *_dask.count_moves(frame, source, target, group, count, keep), graph
             )
@@ -120,7 +121,7 @@ class Transitions:
         frame = as_pandas(frame)
         group = _group_name(frame, group)
         trip, time, state = usual_names(frame, trip=trip, time=time, state=state)
-        if _dask.is_dask(frame):
+        if is_dask(frame):
             count = partial(_dask.count_visits, frame, trip, time, state, group, keep)
             moves, kept = surveyed(count, trips_restart, time, group)
             return cls._from_moves(moves, kept, graph)
@@ -323,7 +324,7 @@ def _group_name(frame: Any, group: str | None) -> str | None:
 def _warn_of_unread_counts(frame: Any, read: list[str | None], keep: str | Sequence[str]) -> None:
     kept = [keep] if isinstance(keep, str) else keep
     if set(filter(None, read)) < set(getattr(frame, "columns", [])):
-        top = _dask.top(frame, ROWS_LOOKED_AT) if _dask.is_dask(frame) else frame[:ROWS_LOOKED_AT]
+        top = _dask.top(frame, ROWS_LOOKED_AT) if is_dask(frame) else frame[:ROWS_LOOKED_AT]
         warn_of_unread_counts(top, [*read, *kept])
 
 

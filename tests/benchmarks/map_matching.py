@@ -15,14 +15,14 @@ import shapely
 from leuvenmapmatching.map.inmem import InMemMap
 from leuvenmapmatching.matcher.distance import DistanceMatcher
 
+from graphirl import gps
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.drives import matched_edges, random_drives, read_streets, recall_and_precision, scale
 
 
 def ours(graph, points, n_trips):
-    from graphirl import gps
-
     return matched_edges(gps.match(points, graph), n_trips)
 
 
@@ -61,9 +61,9 @@ if __name__ == "__main__":
     points, routes = random_drives(graph, 60, seed=1)
     seconds = []
     for matcher in (leuven, ours):
-        start = time.perf_counter()
+        start = time.process_time()
         recall, precision = recall_and_precision(matcher(graph, points, len(routes)), routes)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         speed = len(points) / seconds[-1]
         print(
             f"{matcher.__name__}: recall {recall:.1%}, precision {precision:.1%}, "

@@ -6,26 +6,8 @@ import pytest
 from graphirl import Transitions
 from graphirl.errors import DataError
 
-dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
-distributed = pytest.importorskip("distributed")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def cluster():
-    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
-    with (
-        dask.config.set({"dataframe.convert-string": False}),
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=False,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            **local,
-        ) as workers,
-        distributed.Client(workers),
-    ):
-        yield
+pytestmark = pytest.mark.usefixtures("cluster")
 
 
 def spread(frame, n_parts=3):

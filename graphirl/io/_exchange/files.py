@@ -14,6 +14,7 @@ from graphirl.io._exchange.names import respelled, restored
 from graphirl.io._files import PathLike, format_suffix, naming, reading, write_text
 from graphirl.memory import limit_here
 from graphirl.motbf.internal import MEMORY_LIMIT
+from graphirl.progress import working
 
 
 class _Format(NamedTuple):
@@ -53,6 +54,7 @@ NETWORK_FORMATS = {
 }
 
 
+@working("reading a network")
 def read_network(path: PathLike, *, encoding: str = "utf-8", **settings: Any) -> HybridNetwork:
     """Read a discrete Bayesian network from BIF, XMLBIF, Hugin or GeNIe; any may be gzipped.
 

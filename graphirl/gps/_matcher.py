@@ -1,0 +1,111 @@
+"""Match a batch of whole trips, and give an account of all the batches of a table.
+
+A pandas table is one batch. A trip's visits do not depend on what else is in its batch.
+"""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphirl.errors import DataError, GraphIRLWarning, counted
+from graphirl.gps._advice import advice
+from graphirl.gps._match_landmarks import match_landmarks
+from graphirl.gps._match_streets import match_streets
+from graphirl.gps._network import Network
+from graphirl.gps._points import PointColumns, Reading
+from graphirl.gps._traces import cleaned
+from graphirl.gps._visits import Walk, carried_columns, tabulate
+
+_WORRYING_LOSS = 0.25  # of the points
+_WORRYING_SPLITS = 0.1  # for each trip
+_SAMPLE = 1000  # points
+
+
+class Tally(NamedTuple):
+    """What became of a batch: its counts, the source trip and size of each walk, a few places."""
+
+    counts: Counter[str]
+    sources: pd.Series
+    lengths: list[int]
+    sample: np.ndarray
+
+
+class Matcher(NamedTuple):
+    """A network, its landmarks' spacing or zero for streets, and the options of `match`."""
+
+    network: Network
+    spacing: float
+    noise: float
+    radius: float
+    max_gap: float
+    max_speed: float
+
+    def match(
+        self, points: pd.DataFrame, names: PointColumns, reading: Reading
+    ) -> tuple[pd.DataFrame | None, Tally]:
+        """Return the visits, if there are any, still without their column `trip`."""
+        traces, walks = reading.traces, list[Walk]()
+        sample = traces.places[:: 1 + len(traces.rows) // _SAMPLE]
+        if len(traces.rows):
+            traces = cleaned(traces, self.network.plane, self.max_gap, self.max_speed)
+            if self.spacing:
+                traces, walks = match_landmarks(traces, self.network, self.spacing, self.radius)
+            else:
+                traces, walks = match_streets(traces, self.network, self.noise, self.radius)
+        walks = [walk for walk in walks if len(walk.states) > 1]
+        used = int(sum(walk.points.stop - walk.points.start for walk in walks))
+        counts = traces.report + Counter(
+            {"points used": used, "left out: made no move": len(traces.rows) - used}
+        )
+        sources = points[names.trip].iloc[traces.rows[[walk.points.start for walk in walks]]]
+        tally = Tally(counts, sources, [len(walk.states) for walk in walks], sample)
+        if not walks:
+            return None, tally
+        others = carried_columns(points, names)
+        return tabulate(walks, traces, self.network.states, sources, others, reading.restore), tally
+
+    def report(self, tallies: Sequence[Tally], n_trips: int) -> dict[str, int]:
+        """Add up the counts of all the batches. Refuse or warn if much was lost."""
+        counts = sum((tally.counts for tally in tallies), Counter[str]())
+        n_points, n_used = counts.pop("points"), counts.pop("points used", 0)
+        if counts["left out: off the network"] > n_points / 2:
+            sample = np.concatenate([tally.sample for tally in tallies])
+            self._check_overlap(sample, is_empty=not n_used + counts["left out: made no move"])
+        report = {"points": n_points, "points used": n_used} | dict(sorted(counts.items()))
+        hint, n_cut = advice(report, self.spacing > 0), counts["splits: no route"]
+        if not n_used:
+            raise DataError(f"no trip moves along an edge of the graph: {report}{hint}")
+        if n_used < (1 - _WORRYING_LOSS) * n_points:
+            message = f"many points were left out: {report}{hint}"
+            warnings.warn(message, GraphIRLWarning, stacklevel=4)
+        elif self.spacing and n_cut > max(_WORRYING_SPLITS * n_trips, 4):
+            warnings.warn(
+                f"{counted(n_trips, 'trip')} were split {n_cut:,} times, between points with no "
+                f"route{advice({'splits: no route': n_cut}, True)}",
+                GraphIRLWarning,
+                stacklevel=4,
+            )
+        return report | {
+            "trips": n_trips,
+            "trips used": sum(tally.sources.nunique() for tally in tallies),
+        }
+
+    def _check_overlap(self, sample: np.ndarray, is_empty: bool) -> None:
+        tree, plane = self.network.tree, self.network.plane
+        as_given, swapped = (
+            np.median(tree.query(np.nan_to_num(plane.metres(places), posinf=1e9))[0])
+            for places in (sample, sample[:, ::-1])
+        )
+        if swapped < as_given / 10:
+            raise DataError(
+                "the points lie on the graph only if longitude and latitude are swapped"
+            )
+        if is_empty:
+            raise DataError(
+                f"no point is near the graph: most are {as_given / 1000:,.1f} km away. Check the "
+                "coordinates of both, or raise radius="
+            )
