@@ -14,6 +14,7 @@ from graphirl.cli._options import layout, spelling
 from graphirl.errors import DataError, counted
 from graphirl.io.internal import naming, peek_header
 from graphirl.labels import label_index, unknown_labels
+from graphirl.routes.internal import DEMAND_ROLES, demand_columns
 
 
 def read_streets(args: argparse.Namespace) -> tuple[nx.Graph, list[str] | None]:
@@ -79,9 +80,16 @@ def _read_visits(
 def read_demand(args: argparse.Namespace, graph: nx.Graph) -> pd.DataFrame | None:
     if args.demand is None:
         return None
-    kinds = {"origin": "text", "destination": "text", "trips": "number"}
-    kinds |= {"group": "text"} if args.group or args.classes > 1 else {}
-    table = io.read_table(args.demand, kinds, optional=["group"], **spelling(args))
+    sheet = args.demand_sheet
+    with naming(args.demand):
+        header = peek_header(args.demand, dict.fromkeys(DEMAND_ROLES), args.encoding, sheet=sheet)
+        names = demand_columns(header, bool(args.group) or args.classes > 1)
+        # Its groups may be headed as the trips' are.
+        if args.group and tables.roles_present(header, {"group": args.group}):
+            names |= tables.find_columns(header, {"group": args.group})
+    kinds = {own: "number" if role == "trips" else "text" for role, own in names.items()}
+    table = io.read_table(args.demand, kinds, sheet=sheet, **spelling(args))
+    table = table.rename(columns={own: role for role, own in names.items()})
     with naming(args.demand):
         tables.refuse([tables.read_counts(table["trips"].set_axis(table.index + 1))[1]])
     return _with_states(table, ["origin", "destination"], graph, args.demand)

@@ -73,6 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(f"--{name}", metavar="NAME", help="in the tables of the graph")
     add("--edge-names", nargs="+", metavar="NAME", help="the columns, if --graph has no header")
     add("--edge-sheet", "--edge-layer", metavar="NAME", help="if --graph has several")
+    add("--demand-sheet", metavar="NAME", help="if --demand has several")
     add_spelling(parser)
     parser.set_defaults(cost_features=[], passive_features=[])  # as the graph's reader expects
 

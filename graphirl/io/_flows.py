@@ -55,7 +55,7 @@ def read_flows(
     elif not isinstance(source, lmdp.Solution):
         raise ModelError(
             "expected the result of lmdp.solve or irl.fit, or flows by (source, target) with "
-            f"graph=, not a {type(source).__name__}"
+            f"graph=, such as a route model's flows(demand); not a {type(source).__name__}"
         )
     elif graph is not None:
         raise ModelError("graph= is for a table of flows; a model has its own graph")

@@ -12,7 +12,7 @@ from scipy import sparse
 from graphirl.errors import ModelError, offenders
 from graphirl.labels import as_numbers
 from graphirl.routes._destinations import Gravity
-from graphirl.routes._features import Features, levels_of, parts_of
+from graphirl.routes._features import Features, level_of, levels_of, parts_of
 from graphirl.routes._linear import Endless
 from graphirl.routes._network import Network
 from graphirl.routes._walks import Walks
@@ -155,7 +155,7 @@ def _with_attributes(
             levels[name] = named | set(levels_of(network, name))
     for edge, own in zip(edges, values, strict=True):
         for name, value in own.items():
-            if name in levels and str(value) not in levels[name]:
+            if name in levels and level_of(value) not in levels[name]:
                 raise ModelError(
                     f"no edge has {name!r} = {value!r}, so its cost is not known; "
                     f"its levels are {offenders(sorted(levels[name]))}"

@@ -56,8 +56,19 @@ class Curvature:
             direction = scaled + sizes / (previous + tiny) * direction
         return found
 
+    def applied(self, columns: np.ndarray) -> np.ndarray:
+        """H times a (parameter, column) array, in the prior's units."""
+        images = np.zeros(columns.shape)
+        images[self.active] = self.times(columns[self.active])
+        return images
+
+    def shrunk(self, columns: np.ndarray, tolerance: float) -> np.ndarray:
+        """(H + I)⁻¹ times a (parameter, column) array, in the prior's units."""
+        found = columns.copy()
+        found[self.active] = self.solve_active(columns[self.active], tolerance)
+        return found
+
     def solve(self, vector: np.ndarray, tolerance: float) -> np.ndarray:
         """(H + Λ)⁻¹ times an array shaped as the parameters are."""
-        scaled = self.deviations * vector.ravel()
-        scaled[self.active] = self.solve_active(scaled[self.active, None], tolerance)[:, 0]
+        scaled = self.shrunk((self.deviations * vector.ravel())[:, None], tolerance)[:, 0]
         return (self.deviations * scaled).reshape(vector.shape)

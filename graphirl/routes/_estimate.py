@@ -23,6 +23,7 @@ SHARED_KINDS, GROUP_KINDS = ("edge", "turn"), ("group_edge", "group_turn")
 
 # Prior deviations of the coefficients of standardised features.
 _SHARED_DEVIATION, _GROUP_DEVIATION = 10.0, 1.0
+_UNTOUCHED = 0.9  # the share of a prior variance that is left where the trips say nothing
 _SIGNIFICANT = 3.0  # standard deviations of the score test
 _FIRST_DEVIATION, _LEAST_DEVIATION = 0.3, 0.01
 _LEAST_SPREAD = 0.05
@@ -174,6 +175,16 @@ class Search:
         units = prior.ravel()[places, None] * axes
         return (units / np.maximum(sizes, 1)) @ units.T
 
+    def undetermined(self, covariance: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """Tell which features owe most of their variance to directions that only the prior holds.
+
+        `covariance` is of the shared coefficients, and `change` takes them to the features' units.
+        """
+        variances, axes = np.linalg.eigh(covariance)
+        parts = (change @ axes) ** 2 * variances
+        is_free = variances > _UNTOUCHED * _SHARED_DEVIATION**2
+        return parts[:, is_free].sum(axis=1) > parts.sum(axis=1) / 2
+
     def held_back(self) -> np.ndarray:
         """How far the shared coefficients would move if nothing guarded against circling."""
         part, prior = self.objective.parts["coefficient"], self.prior()
@@ -228,15 +239,10 @@ class Search:
 
     def _update_deviations(self, prior: np.ndarray) -> float:
         """Apply MacKay's update, and return the largest change."""
-        curvature = self._curvature(prior)
-        probes = self._probes(curvature, _PROBES)
-        determined = np.zeros(prior.size)
-        solved = curvature.solve_active(curvature.times(probes), _ROUGH / 2)
-        determined[curvature.active] = (probes * solved).mean(axis=1)
-        changes = [0.0]
+        determined, changes = self._determined(prior), [0.0]
         for kind, old in self.deviations.items():
             where = self.where(kind)
-            number = max(determined.reshape(prior.shape)[where].sum(), 1e-3)
+            number = max(determined[where].sum(), 1e-3)
             variance = (self.point.parameters[where] ** 2).sum() / number
             change = np.log(max(variance, 1e-300) / old**2) / 2
             # The plain update creeps, so it is overshot a little.
@@ -244,6 +250,23 @@ class Search:
             self.deviations[kind] = float(new)
             changes.append(abs(new - old) / max(self.deviations.values()))
         return max(changes)
+
+    def _determined(self, prior: np.ndarray) -> np.ndarray:
+        """Estimate the diagonal of H (H + I)⁻¹, which is 1 − posterior variance / σ².
+
+        A drawn H is lumpy, so it gives too little. Where most edges see few trips, that error
+        outweighs the signal, and σ would grow without end. With three independent draws and
+        A = (H + I)⁻¹, the term A₃ (H₂ − H₁) A₁ makes up for it.
+        """
+        draws = self.objective.at(self.point.parameters, self.rng, sets=2).draws
+        assert draws is not None
+        first = self._curvature(prior)
+        second, third = (Curvature(half, prior) for half in draws.halves())
+        probes = self.rng.choice([-1.0, 1.0], (prior.size, _PROBES))
+        shrunk = first.shrunk(probes, _ROUGH / 2)
+        own = first.applied(shrunk)
+        missed = third.shrunk(probes, _ROUGH / 2) * (second.applied(shrunk) - own)
+        return (probes * own + missed).mean(axis=1).reshape(prior.shape)
 
     def _probes(self, curvature: Curvature, number: int) -> np.ndarray:
         return self.rng.choice([-1.0, 1.0], (len(curvature.active), number))

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -79,7 +80,7 @@ def features_to_fit(network: Network, asked: Iterable[Hashable] | None) -> Featu
     # Where the user's features already add up to a constant, as equal lengths do, none is added.
     lengths = own.links[:, names.index("length")] if "length" in names else None
     is_lattice = lengths is not None and np.ptp(lengths) < _EQUAL_LENGTHS * lengths.min()
-    if not is_lattice and _made_of(np.ones(len(own.links)), own.links) is None:
+    if not is_lattice and not _holds_constant(network, own.links):
         names.append("constant")
     if network.has_turns:
         kinds = TURNS if network.angles is not None else ("u_turn",)
@@ -117,7 +118,12 @@ def levels_of(network: Network, attribute: Hashable) -> pd.Series:
     cells = network.attributes[attribute]
     is_absent = [cell is None or cell is pd.NA or cell != cell or cell == "" for cell in cells]
     _refuse_links(network, np.array(is_absent), f"attribute {attribute!r} is missing")
-    return pd.Series([str(cell) for cell in cells], dtype=object)
+    return pd.Series(list(map(level_of, cells)), dtype=object)
+
+
+def level_of(cell: object) -> str:
+    """OSMnx gives a merged street a list of its parts' classes, in no fixed order."""
+    return "+".join(sorted(map(str, cell))) if isinstance(cell, list | set) else str(cell)
 
 
 def is_category(network: Network, attribute: Hashable) -> bool:
@@ -128,16 +134,22 @@ def is_category(network: Network, attribute: Hashable) -> bool:
 
 def _spelled_out(network: Network, name: Hashable) -> list[Hashable]:
     """A category stands for all its levels but the most common, against which they are measured."""
-    last = name if name in network.attributes else str(name).rpartition("*")[2]
-    if last not in network.attributes or not is_category(network, last):
+
+    def is_words(factor: Hashable) -> bool:
+        return factor in network.attributes and is_category(network, factor)
+
+    factors = [name] if name in network.attributes else str(name).split("*")
+    *others, last = sorted(factors, key=is_words)
+    if not is_words(last):
         return [name]
+    product = "*".join(map(str, [*others, last]))
     counts = levels_of(network, last).value_counts().sort_index()
     if not 1 < len(counts) <= _MOST_LEVELS:
         raise ModelError(
             f"feature {name!r} has {counted(len(counts), 'level')}: {offenders(counts.index)}. "
             f"A category needs from 2 to {_MOST_LEVELS}"
         )
-    return [f"{name}={level}" for level in counts.index.drop(counts.idxmax())]
+    return [f"{product}={level}" for level in counts.index.drop(counts.idxmax())]
 
 
 def _link_column(network: Network, name: Hashable) -> np.ndarray:
@@ -175,6 +187,32 @@ def _turn_column(network: Network, kind: Hashable) -> np.ndarray:
     if kind == "u_turn":
         return is_back
     return ~is_back & ((angles if kind == "left_turn" else -angles) > _LEAST_TURN)
+
+
+def _holds_constant(network: Network, links: np.ndarray) -> bool:
+    """Tell whether these columns already give routes all that a constant on every edge would."""
+    ones = np.ones(len(links))
+    if len(network.on_cycles) or not links.size:
+        return _made_of(ones, links) is not None
+    # With no cycle a constant is not needed to end trips. It then matters only if, between the same
+    # ends, routes differ in their number of edges in a way that the columns do not explain.
+    gaps = _less_potentials(network, np.column_stack([ones, links]))
+    return not gaps[:, 0].any() or _made_of(gaps[:, 0], gaps[:, 1:]) is not None
+
+
+def _less_potentials(network: Network, links: np.ndarray) -> np.ndarray:
+    """Add φ[source] − φ[target], which changes no choice, to make a spanning tree's links zero."""
+    space = network.space
+    sources, targets = space.sources[network.link_edges], space.targets[network.link_edges]
+    joins = nx.Graph(
+        (u, v, {"link": at}) for at, (u, v) in enumerate(zip(sources, targets, strict=True))
+    )
+    heights = np.zeros((space.n_states, links.shape[1]))
+    for known, new in nx.dfs_edges(joins):
+        link = joins[known][new]["link"]
+        heights[new] = heights[known] + (links[link] if targets[link] == new else -links[link])
+    gaps = links + heights[sources] - heights[targets]
+    return np.where(np.abs(gaps) > _COLLINEAR**2 * np.abs(heights).max(axis=0), gaps, 0)
 
 
 def _made_of(column: np.ndarray, others: np.ndarray) -> Sequence[int] | None:

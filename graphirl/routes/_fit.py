@@ -27,7 +27,7 @@ from graphirl.routes._classes import find_classes
 from graphirl.routes._costs import Costs
 from graphirl.routes._destinations import fit_gravity
 from graphirl.routes._estimate import GROUP_KINDS, SHARED_KINDS, Search
-from graphirl.routes._features import features_to_fit
+from graphirl.routes._features import TURNS, features_to_fit
 from graphirl.routes._graphs import read_network
 from graphirl.routes._linear import Endless
 from graphirl.routes._model import Model
@@ -211,6 +211,9 @@ def _costs(
             "log_likelihood": float(total / len(trips)),
             "deviations": search.deviations,
             "converged": search.converged,
+            "undetermined": features.names[
+                search.undetermined(covariance[0, :, 0], change)
+            ].tolist(),
         },
     )
 
@@ -219,6 +222,16 @@ def _warn(search: Search, change: np.ndarray, costs: Costs) -> None:
     if not search.converged:
         message = "the fit stopped before it converged; its coefficients and errors are rough"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    assert costs.record is not None
+    # The summary lists them all. A user who named none of them has nothing to mend.
+    if set(loose := costs.record["undetermined"]) - {"constant", *TURNS}:
+        warnings.warn(
+            f"the trips do not determine the coefficient of {offenders(loose)}: between the same "
+            "two states, routes hardly differ in that, or only in step (collinear features, such "
+            "as climb and descent). Leave one out",
+            GraphIRLWarning,
+            stacklevel=3,
+        )
     errors = coefficient_table(costs)["standard_error"].to_numpy()
     is_biased = np.abs(change @ search.held_back()) > errors
     if is_biased.any():

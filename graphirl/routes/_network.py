@@ -145,9 +145,16 @@ class Network:
                 f"not {offenders(wrong)}"
             )
         is_turn = np.array([len(name) == 3 for name in names], dtype=bool)
+        space = self.space
+        if keyed := [
+            n for n in names if len(n) == 3 and n[2] in (0, 1) and n[2] not in space.states
+        ]:
+            raise ModelError(
+                f"{what} has {offenders(keyed)}, which ends in no state. Name an edge without its "
+                "key: (source, target) stands for all the parallel edges"
+            )
         if is_turn.any() and not self.has_turns:
             raise ModelError(f"{what} names a turn, and the model has none; pass turns=True")
-        space = self.space
         a, b, c = (locate(space.states, [name[i] for name in names], "state") for i in (0, 1, -1))
         found, after = space.find_edges(a, b), space.find_edges(b, c)
         if (lost := np.flatnonzero((found < 0) | (is_turn & (after < 0)))).size:

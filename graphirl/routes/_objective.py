@@ -39,6 +39,12 @@ class Draws(NamedTuple):
     matrix: sparse.csr_array
     repeats: int
 
+    def halves(self) -> tuple["Draws", "Draws"]:
+        """Two independent sets, each with every other draw."""
+        repeats = self.repeats // 2
+        scale = np.sqrt((self.repeats - 1) / (repeats - 1))
+        return Draws(scale * self.matrix[::2], repeats), Draws(scale * self.matrix[1::2], repeats)
+
 
 class Point(NamedTuple):
     """The loss and what goes with it at some parameters, which are (row, parameter)."""
@@ -88,15 +94,17 @@ class Objective:
     def by_group(self, parameters: np.ndarray) -> np.ndarray:
         return parameters if self.n_groups == 1 else parameters[0] + parameters[1:]
 
-    def at(self, parameters: np.ndarray, rng: np.random.Generator | None = None) -> Point:
-        """Evaluate, and with `rng` also draw routes. Raises `Endless` where trips never end."""
+    def at(
+        self, parameters: np.ndarray, rng: np.random.Generator | None = None, sets: int = 1
+    ) -> Point:
+        """Evaluate, and with `rng` draw `sets` of routes. Raises `Endless` if trips never end."""
         rows, members = self.by_group(parameters), self.members
         if members is None:
             scores = self.log_likelihoods(parameters)
             shares = _best_shares(scores)
             joint = scores + np.log(shares)[:, None]
             members = softmax(joint, axis=0)
-        repeats = int(np.clip(_DRAWS // len(self.trips), _FEWEST_REPEATS, _MOST_REPEATS))
+        repeats = sets * int(np.clip(_DRAWS // len(self.trips), _FEWEST_REPEATS, _MOST_REPEATS))
         losses, guards, slopes, drawn = zip(
             *(self._of_group(*own, repeats, rng) for own in zip(rows, members, strict=True)),
             strict=True,

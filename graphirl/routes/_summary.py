@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from graphirl.errors import counted
+from graphirl.errors import counted, offenders
 from graphirl.routes._costs import Costs
 
 
@@ -42,6 +42,8 @@ def summary_text(costs: Costs) -> str:
             f"Log-likelihood: {record['log_likelihood']:.3f} a trip",
             f"Prior deviations of effects: {', '.join(effects)}" if effects else "No effects",
         ]
+        if loose := record.get("undetermined"):
+            lines.append(f"NOT determined by the trips: {offenders(loose)}")
         if record["tours"]:
             lines.append(
                 f"Returning to a state: {counted(record['tours'], 'trip')}. "

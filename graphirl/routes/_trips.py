@@ -1,6 +1,6 @@
 """Read users' trips and demand tables into node and arc numbers."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -19,6 +19,8 @@ from graphirl.routes._network import Network
 TripsLike: TypeAlias = pd.DataFrame | Paths
 DemandLike: TypeAlias = pd.DataFrame | pd.Series | Mapping[tuple[Hashable, Hashable], float]
 Groups: TypeAlias = str | Mapping[Any, Hashable] | pd.Series | None
+
+DEMAND_ROLES = ("origin", "destination", "trips")
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +127,8 @@ def read_groups(trips: TripsLike, ids: pd.Index, group: Groups) -> pd.Series:
 def read_demand(states: pd.Index, shares: pd.Series, demand: DemandLike) -> Demand:
     """Add up the rows of each pair. Trips with no group are divided by the groups' `shares`."""
     table = _demand_table(tables.as_pandas(demand))
-    roles = dict.fromkeys(["origin", "destination", "trips", *["group"] * (len(shares) > 1)])
-    names = tables.find_columns(map(str, table.columns), roles, optional=["group"])
+    advice = " Of a matrix whose rows are origins, pass matrix.stack()"
+    names = demand_columns(map(str, table.columns), len(shares) > 1, advice)
     origins, destinations = (
         _nodes(states, tables.column(table, names[end]), "the demand has")
         for end in ("origin", "destination")
@@ -141,6 +143,20 @@ def read_demand(states: pd.Index, shares: pd.Series, demand: DemandLike) -> Dema
     else:
         trips = np.outer(shares, np.bincount(pairs, counts, len(keys)))
     return Demand(*np.divmod(keys, len(states)), trips)
+
+
+def demand_columns(header: Iterable[str], has_groups: bool, advice: str = "") -> dict[str, str]:
+    """Find a demand's columns by role. `advice` follows the error if it may be a matrix."""
+    header, wanted = list(header), dict.fromkeys(DEMAND_ROLES + ("group",) * has_groups)
+    names = tables.find_columns(header, wanted, optional=wanted)
+    if absent := [role for role in DEMAND_ROLES if role not in names]:
+        raise DataError(
+            f"the demand has no column {offenders(absent)}; its columns are {offenders(header)}. "
+            "It needs a row for each pair, with the origin, the destination and the trips."
+XX
+            * ("trips" in absent)
+        )
+    return names
 
 
 def _demand_table(demand: DemandLike) -> pd.DataFrame:

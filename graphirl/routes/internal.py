@@ -5,8 +5,18 @@ from graphirl.routes._destinations import Gravity
 from graphirl.routes._features import Features
 from graphirl.routes._network import Network
 from graphirl.routes._objective import Objective
-from graphirl.routes._trips import read_trips
+from graphirl.routes._trips import DEMAND_ROLES, demand_columns, read_trips
 from graphirl.routes._zones import Zoned
 
-# `io` stores the first three, and `symbolic` holds the objective to its derivation.
-__all__ = ["Costs", "Features", "Gravity", "Network", "Objective", "Zoned", "read_trips"]
+# `io` stores Costs, Gravity and Network, and `symbolic` holds the objective to its derivation.
+__all__ = [
+    "DEMAND_ROLES",
+    "Costs",
+    "Features",
+    "Gravity",
+    "Network",
+    "Objective",
+    "Zoned",
+    "demand_columns",
+    "read_trips",
+]

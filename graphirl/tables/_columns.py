@@ -29,6 +29,13 @@ _USUAL = {
     "y": ("y", "lat latitude northing"),
     "source": ("source", "from u from_node from_node_id"),
     "target": ("target", "to v to_node to_node_id"),
+    "origin": ("origin", "origin_id origin_node orig o", "from from_node from_node_id"),
+    "destination": (
+        "destination",
+        "destination_id destination_node dest d",
+        "to to_node to_node_id",
+    ),
+    "trips": ("trips", "demand flow volume count"),
     "geometry": ("geometry", "wkt"),
 }
 

@@ -75,6 +75,52 @@ def test_effects_are_found_where_they_exist_and_only_there():
     assert plain.log_likelihood(test).mean() < truth.log_likelihood(test).mean() - 0.2
 
 
+def test_the_effects_deviation_is_found_where_most_edges_see_no_trip():
+    web = pages(800, 25)
+    plain = routes.Model(web, {"place": 1, "constant": 3.8})
+    hidden = pd.Series(np.random.default_rng(0).normal(0, 0.7, 20_000), plain.edge_costs.index)
+    trips = plain.changed(costs=hidden).sample_routes(random_demand(web, 3200, 60))
+    assert routes.fit(trips, web, "place").deviations["edge"] == pytest.approx(0.7, abs=0.2)
+
+
+def test_features_that_differ_only_by_the_trips_ends_are_named():
+    town = grid_town(5)
+    trips = simulate(routes.Model(town, TRUTH), town, 200)
+    heights = np.random.default_rng(0).uniform(0, 30, 25)
+    for u, v, street in town.edges(data=True):
+        rise = heights[v] - heights[u]
+        street |= {"rise": rise, "climb": max(rise, 0), "descent": max(-rise, 0)}
+    assert "NOT" not in routes.fit(trips, town, ["length", "climb"]).summary()
+    for features in ["rise"], ["climb", "descent"]:
+        named = ", ".join(map(repr, features))
+        with pytest.warns(graphirl.GraphIRLWarning, match=f"coefficient of {named}: .*collinear"):
+            model = routes.fit(trips, town, ["length", *features])
+        assert f"NOT determined by the trips: {named}\n" in model.summary() + "\n"
+
+
+def test_two_routes_give_the_binary_logit():
+    graph = nx.DiGraph()
+    graph.add_weighted_edges_from([("a", "b", 1), ("b", "c", 1), ("a", "c", 4)], "length")
+    table = routes.fit([list("abc")] * 300 + [list("ac")] * 100, graph).coefficients
+    assert table.index.tolist() == ["length"]
+    error = np.sqrt(1 / 300 + 1 / 100)
+    assert table.loc["length"].tolist() == pytest.approx([np.log(3) / 2, error / 2], rel=1e-3)
+    graph.add_weighted_edges_from([("a", "d", 1), ("d", "c", 2)], "length")
+    assert (
+        "constant" in routes.fit([list("abc"), list("ac"), list("adc")], graph).coefficients.index
+    )
+
+
+def test_a_category_may_come_first_in_a_product_and_hold_lists():
+    town = grid_town(4)
+    trips = simulate(routes.Model(town, TRUTH), town, 100)
+    for u, v, street in town.edges(data=True):
+        if street["kind"] == "main":
+            street["kind"] = ["main", "link"] if u < v else ["link", "main"]
+    model = routes.fit(trips, town, ["length", "kind*length"])
+    assert model.coefficients.index[:3].tolist() == ["length", "length*kind=link+main", "constant"]
+
+
 @pytest.fixture(scope="module")
 def two_kinds():
     """A town, 600 trips that mind length, and 300 that mind turns."""
