@@ -153,8 +153,7 @@ def demand_columns(header: Iterable[str], has_groups: bool, advice: str = "") ->
         raise DataError(
             f"the demand has no column {offenders(absent)}; its columns are {offenders(header)}. "
             "It needs a row for each pair, with the origin, the destination and the trips."
-XX
-            * ("trips" in absent)
+            + (advice if "trips" in absent else "")
         )
     return names
 
