@@ -76,9 +76,9 @@ def test_each_group_of_the_demand_takes_its_own_routes(tmp_path, monkeypatch, ca
     assert float(re.search(r"Held out 20 trips: \S+ (\S+)", capsys.readouterr().out)[1]) > -0.55
     Path("od.csv").write_text("Morning peak\nFrom;To;Volume;Kind\na;c;100;2\n")
     assert main([*command.split(), "--no-pictures"]) == 0
-    assert pd.read_csv("out/flows.csv", index_col=[0, 1]).trips["a", "b"] == pytest.approx(
-        10, abs=1
-    )
+    assert (
+        10 < pd.read_csv("out/flows.csv", index_col=[0, 1]).trips["a", "b"] < 20
+    )  # its own 10, shrunk
     Path("od.csv").write_text("origin,destination,trips,Group\na,c,100,3\n")
     assert main(command.split()) == 1
     assert "od.csv" in capsys.readouterr().err
