@@ -84,7 +84,7 @@ class Model:
     @property
     def groups(self) -> pd.Index:
         """The groups."""
-        return self._head(self.group)
+        return self._head(self.group).view()
 
     def query(
         self,

@@ -86,7 +86,9 @@ def _check_trip_ids(file: TableFile, name: str) -> None:
         rows = file.bad_rows(f"lower({file.sql(name)})", f"IN {tables.NO_VALUE}")
         rows.refuse(name, "names no trip")
     size = "try_cast(replace(id::VARCHAR, ',', '.') AS DOUBLE)"
-    long = f"FROM trip_ids WHERE {size} >= {tables.SHORTEST_ROUNDED} LIMIT {tables.ROWS_LOOKED_AT}"
+    is_long = f"{size} >= {tables.SHORTEST_ROUNDED}"
+    has_exponent = "contains(id::VARCHAR, 'E+')"
+    long = f"FROM trip_ids WHERE {is_long} OR {has_exponent} LIMIT {tables.ROWS_LOOKED_AT}"
     tables.check_trip_ids(pd.Index(file.database.execute(long).df()["id"]), name)
 
 

@@ -62,12 +62,12 @@ class Solution:
     @property
     def states(self) -> pd.Index:
         """The states."""
-        return self._problem.space.state_index
+        return self._problem.space.state_index.view()
 
     @property
     def groups(self) -> pd.Index:
         """The groups."""
-        return self._problem.groups
+        return self._problem.groups.view()
 
     @property
     def positions(self) -> pd.DataFrame | None:

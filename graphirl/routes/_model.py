@@ -86,14 +86,14 @@ class Model:
         """The whole cost of each (source, target), averaged over the groups."""
         space = self._costs.network.space
         costs = self.shares.to_numpy() @ self._costs.totals[:, : space.n_edges]
-        return pd.Series(costs, space.edge_index, name="cost")
+        return pd.Series(costs, space.edge_index.view(), name="cost")
 
     @property
     def turn_costs(self) -> pd.Series:
         """What each (source, via, target) costs besides its edges, averaged over the groups."""
         network = self._costs.network
         costs = self.shares.to_numpy() @ self._costs.totals[:, network.space.n_edges :]
-        return pd.Series(costs, network.turn_index, name="cost")
+        return pd.Series(costs, network.turn_index.view(), name="cost")
 
     def coefficients_in(self, unit: Hashable) -> pd.DataFrame:
         """Return the coefficients in a feature's unit: with "length", a left turn in metres."""

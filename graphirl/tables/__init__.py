@@ -34,7 +34,13 @@ from graphirl.tables._numbers import (
     read_numbers,
 )
 from graphirl.tables._partitions import each_partition, finished, is_dask
-from graphirl.tables._rounding import SHORTEST_ROUNDED, are_rounded, check_trip_ids, rounded_times
+from graphirl.tables._rounding import (
+    SHORTEST_ROUNDED,
+    are_rounded,
+    check_trip_ids,
+    rounded_times,
+    telling_ids,
+)
 from graphirl.tables._times import (
     TimeSurvey,
     ranks_in_time,
@@ -88,6 +94,7 @@ __all__ = [
     "sortable_times",
     "survey_clock",
     "survey_times",
+    "telling_ids",
     "to_seconds",
     "uncategorised",
     "usual_names",

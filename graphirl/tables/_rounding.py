@@ -10,17 +10,22 @@ from graphirl.errors import DataError, GraphIRLWarning, offenders
 
 SHORTEST_ROUNDED = 1e11  # spreadsheets show smaller numbers in full
 _DIGITS_SHOWN = 6
-_AS_SHOWN = r"\d(?:[.,]\d{1,5})?[Ee]\+[1-9]\d"
+# The second form is that of a narrow column. R's 1e+05, which is exact, has no decimals.
+_AS_SHOWN = r"\d(?:[.,]\d{1,5})?[Ee]\+[1-9]\d|\d[.,]\d{1,5}E\+0[5-9]"
+_SHORTEST_NARROWED, _DIGITS_WHEN_NARROW = 1e8, 3
+_IDS_LOOKED_AT = 1000
 _ADVICE = "Export the table again from its source, or import that column as text"
 
 
-def are_rounded(numbers: np.ndarray) -> bool:
+def are_rounded(
+    numbers: np.ndarray, shortest: float = SHORTEST_ROUNDED, digits: int = _DIGITS_SHOWN
+) -> bool:
     """Tell whether there are long numbers, and none has more digits than a spreadsheet shows."""
     if numbers.dtype.kind not in "iuf":
         return False
-    long = numbers[np.isfinite(numbers) & (numbers >= SHORTEST_ROUNDED)].astype(float)
-    shown = long / 10 ** (np.floor(np.log10(long)) + 1 - _DIGITS_SHOWN)
-    return len(long) > 0 and bool((np.abs(shown - shown.round()) < 1e-9).all())
+    long = numbers[np.isfinite(numbers) & (numbers >= shortest)].astype(float)
+    shown = long / 10 ** (np.floor(np.log10(long)) + 1 - digits)
+    return len(long) > 0 and bool((np.abs(shown - shown.round()) < 1e-15 * 10**digits).all())
 
 
 def rounded_times(column: Hashable, example: float) -> DataError:
@@ -30,15 +35,30 @@ def rounded_times(column: Hashable, example: float) -> DataError:
     )
 
 
+def telling_ids(cells: pd.Series) -> pd.Series:
+    """Enough of one part's distinct trip ids for `check_trip_ids` to judge the whole table."""
+    ids = pd.Series(np.asarray(cells.unique()))
+    if ids.dtype.kind in "iuf":
+        is_telling = ids >= SHORTEST_ROUNDED
+    else:
+        is_telling = ids.astype(str).str.fullmatch(_AS_SHOWN)
+    return pd.concat([ids[is_telling].head(_IDS_LOOKED_AT), ids.head(_IDS_LOOKED_AT)])
+
+
 def check_trip_ids(distinct: pd.Index, column: Hashable, stacklevel: int = 4) -> None:
     """Refuse ids whose rounding has merged trips, and warn of those that may have been rounded."""
     ids = pd.Series(np.asarray(distinct))
     if ids.dtype.kind in "iuf":
         numbers = ids.to_numpy()
+        is_narrowed = (
+            ids.dtype.kind == "f"
+            and (numbers >= _SHORTEST_NARROWED).all()
+            and are_rounded(numbers, _SHORTEST_NARROWED, _DIGITS_WHEN_NARROW)
+        )
         is_sure = ids.dtype.kind == "f" and are_rounded(numbers)
-        suspects = ids[numbers >= SHORTEST_ROUNDED]
+        suspects = ids if is_narrowed else ids[numbers >= SHORTEST_ROUNDED]
     else:
-        text = ids.astype(str)
+        text, is_narrowed = ids.astype(str), False
         suspects = text[text.str.fullmatch(_AS_SHOWN)]
         if not (is_sure := len(suspects) > 0):
             suspects = text[text.str.fullmatch(r"[1-9]\d{11,}(?:\.0)?")]
@@ -51,7 +71,7 @@ def check_trip_ids(distinct: pd.Index, column: Hashable, stacklevel: int = 4) ->
         )
     # Past this size, neighbouring whole numbers become the same float.
     is_inexact = ids.dtype.kind == "f" and (numbers > 2.0 ** (np.finfo(ids.dtype).nmant + 1)).any()
-    if is_inexact or are_rounded(numbers):
+    if is_inexact or is_narrowed or are_rounded(numbers):
         warnings.warn(
             f"column {column!r} has ids that look rounded, such as {examples or ids.max()}, so "
             f"different trips may share one. {_ADVICE}",

@@ -62,11 +62,13 @@ def read_times(
 
 
 def sortable_times(cells: pd.Series) -> np.ndarray:
-    """Give numbers as they are, and other times as anything that NumPy sorts quickly."""
+    """Give numbers and timestamps as they are, and other times as their ranks."""
     times, faults = read_times(plain_column(cells))
     refuse([faults])
     if times.dtype.kind in "iuf":
         return times.to_numpy(getattr(times.dtype, "numpy_dtype", None))
+    if times.dtype.kind == "M":
+        return times.to_numpy(f"datetime64[{times.dt.unit}]")
     return pd.factorize(times, sort=True)[0]
 
 

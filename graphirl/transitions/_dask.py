@@ -77,10 +77,13 @@ def count_visits(
     frame = _only(frame, [trip, time, state, group, *kept])
     surveys = each_partition(frame[[time]], lambda part: tables.survey_times(part[time]))
 
-    def faults(part: pd.DataFrame) -> Faults:
-        return _faults(part) | tables.read_times(part[time].dropna(), surveys=surveys)[1]
+    def check(part: pd.DataFrame) -> tuple[Faults, pd.Series]:
+        faults = _faults(part) | tables.read_times(part[time].dropna(), surveys=surveys)[1]
+        return faults, tables.telling_ids(part[trip].dropna())
 
-    tables.refuse(each_partition(frame, faults))
+    faults, ids = zip(*each_partition(frame, check), strict=True)
+    tables.refuse(faults)
+    tables.check_trip_ids(pd.Index(pd.concat(ids).unique()), trip, stacklevel=6)
 
     aliases = {_alias(n): name for n, name in enumerate(kept)}
     names = {"trip": trip, "state": state, "group": group, **aliases}

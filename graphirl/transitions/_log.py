@@ -18,6 +18,8 @@ from graphirl.states import StateSpace, compile_graph
 from graphirl.tables import (
     ROWS_LOOKED_AT,
     as_pandas,
+    check_trip_ids,
+    column,
     distinct,
     is_dask,
     optional_name,
@@ -125,6 +127,7 @@ class Transitions:
             count = partial(_dask.count_visits, frame, trip, time, state, group, keep)
             moves, kept = surveyed(count, trips_restart, time, group)
             return cls._from_moves(moves, kept, graph)
+        check_trip_ids(pd.Index(column(frame, trip).unique()), trip, stacklevel=3)
         pair = partial(_moves.moves_from_visits, frame, trip, time, state, group)
         moves, starts = surveyed(pair, trips_restart, time, group)
         return cls._from_moves(moves, _moves.kept_columns(frame, keep).iloc[starts], graph)

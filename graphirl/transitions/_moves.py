@@ -13,7 +13,7 @@ import pandas as pd
 
 from graphirl.errors import DataError, GraphIRLWarning, offenders, plain
 from graphirl.states import DEFAULT_GROUP
-from graphirl.tables import check_trip_ids, column, is_total, read_counts, refuse, sortable_times
+from graphirl.tables import column, is_total, read_counts, refuse, sortable_times
 from graphirl.transitions._trips import TripSurvey, Visits, survey_trips
 
 MOVE_COLUMNS = ["group", "source", "target", "count"]
@@ -37,7 +37,6 @@ def moves_from_visits(
 ) -> tuple[tuple[pd.DataFrame, np.ndarray], TripSurvey]:
     """Pair each visit with the next of its trip; also return the row at which each move starts."""
     trips, ids = pd.factorize(column(frame, trip))
-    check_trip_ids(ids, trip)
     times, states = sortable_times(column(frame, time)), column(frame, state)
     groups = None if group is None else pd.factorize(column(frame, group))[0]
     order = np.lexsort(

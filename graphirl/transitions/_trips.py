@@ -85,8 +85,8 @@ class TripSurvey:
             and counts["familiar switches"] / counts["switches"]
             < 0.5 * counts["familiar stays"] / counts["stays"]
         )
-        is_overlapping = 2 * max(counts["woven"], counts["clashing"]) > counts["mixed"]
-        return is_strange or is_overlapping or counts["doubled"] > 0
+        is_common = 2 * max(counts["woven"], counts["clashing"], counts["parted"]) > counts["mixed"]
+        return is_strange or is_common or counts["doubled"] > 0
 
 
 def survey_trips(visits: Visits, label: Callable[[int], Hashable]) -> TripSurvey:
@@ -150,8 +150,11 @@ def survey_trips(visits: Visits, label: Callable[[int], Hashable]) -> TripSurvey
     # Woven: the group flips back and forth at nearly every step, as two trips under way at once.
     flips_back = np.append(switches[1:] & switches[:-1] & (groups[2:] == groups[:-2]), False)
     note("woven", per_trip(flips_back) >= np.maximum(0.6 * (n_steps - 1), 3))
+    # Parted: the waits at the switches are longer than all the rest, as between separate outings.
+    stays, waits = continues & ~switches, np.append(np.diff(times).astype(float), 0)
+    idle, busy = (np.add.reduceat(waits * np.append(own, 0), firsts) for own in (switches, stays))
+    note("parted", (idle > busy) & (per_trip(stays & ~is_tied) > n_switches))
     pairs = pd.factorize(states[:-1].astype(np.int64) * (int(states.max()) + 1) + states[1:])[0]
-    stays = continues & ~switches
     seen = np.bincount(pairs[stays], minlength=pairs.max() + 1)
     survey.counts.update(
         {

@@ -95,6 +95,11 @@ def test_the_whole_table_says_how_to_read_each_part(change, options):
     assert_same(points, LANDMARKS, **options)
 
 
+def test_columns_backed_by_arrow():
+    points = CLEAN.assign(time=stamps(CLEAN), note="a").convert_dtypes(dtype_backend="pyarrow")
+    assert_same(points, LANDMARKS)
+
+
 def test_without_a_cluster_and_with_empty_partitions():
     points = CLEAN.rename(columns={"trip": "trip_id"})
     with dask.config.set({"scheduler": "threads", "dataframe.convert-string": True}):

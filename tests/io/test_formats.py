@@ -189,6 +189,8 @@ def test_renaming_an_index_leaves_the_model_alone():
     model = lmdp.solve(osmnx_like())
     log = graphirl.Transitions.from_paths([[1, 2]])
     model.positions.index.name = log.states.name = log.groups.name = "mine"
+    model.states.name = model.groups.name = "mine"
+    assert model.values.columns.name == "group"
     assert model.values.index.name == log.states.name == "state"
     assert log.groups.name == "group"
 

@@ -69,6 +69,25 @@ def test_ids_that_restart_on_another_day_are_a_question(count):
         count(days.reset_index(drop=True))
 
 
+def test_a_long_wait_at_the_change_of_group_is_a_question(count):
+    hours = [1, 2, 3, 11, 12, 13]
+    stamps = pd.to_datetime(hours, unit="h", utc=True)
+    for times in (hours, stamps, stamps.strftime("%d %b %Y %H:%M")):
+        with pytest.warns(GraphIRLWarning, match="trips_restart=True"):
+            count(two_modes(times))
+    assert "walk C X 1" in count(two_modes([1, 2, 3, 6, 7, 8]))  # a wait for the bus
+
+
+def test_ids_that_a_narrow_column_rounded(count):
+    visits = pd.DataFrame({"time": [1, 2, 3, 4], "state": list("ABXY")})
+    with pytest.raises(DataError, match="spreadsheet rounded"):
+        count(visits.assign(trip="1.37E+09"))
+    with pytest.warns(GraphIRLWarning, match="look rounded"):
+        Transitions.from_visits(visits.assign(trip=1.37e9))  # as pandas reads that file
+    for trips in (["99999"] * 2 + ["1e+05"] * 2, [2e11] * 2 + [2e11 + 1] * 2):
+        assert count(visits.assign(trip=trips)) == ["all A B 1", "all X Y 1"]
+
+
 def test_rounded_ids_and_times_are_refused(count):
     visits = pd.DataFrame({"trip": 1, "time": [1, 2, 3, 4], "state": list("ABXY")})
     with pytest.raises(DataError, match=r"'trip' has ids that a spreadsheet rounded.*1\.37264E"):

@@ -73,6 +73,7 @@ GOOD = {"source": "a", "target": "b", "trip": 1, "time": 1, "state": "a"}
         (Transitions.from_visits, {"time": ["2024-01-01T10:00"] * 6 + ["2024-01-01T10:00Z"] * 3}),
         (Transitions.from_visits, {"time": [1] * 6 + ["2"] * 3}),
         (Transitions.from_visits, {"trip": range(9)}),
+        (Transitions.from_visits, {"trip": np.repeat([1.37264e12, 1.37265e12, 1.37266e12], 3)}),
     ],
 )
 def test_errors_speak_of_the_whole_table(count, change):
