@@ -19,6 +19,7 @@ from graphirl.bn._specification.distributions import (
     Deterministic,
     Discrete,
 )
+from graphirl.bn._time.network import DynamicNetwork
 
 if TYPE_CHECKING:
     from graphirl.bn._sklearn import Classifier, Regressor
@@ -30,6 +31,7 @@ __all__ = [
     "Decision",
     "Deterministic",
     "Discrete",
+    "DynamicNetwork",
     "Estimate",
     "HybridNetwork",
     "Interval",

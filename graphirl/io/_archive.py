@@ -48,7 +48,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : Transitions, Solution, Fit, Mixture, HybridNetwork, Density, Conditional or a Model
+    model : Transitions, Solution, Fit, Mixture, Density, Conditional, a network or a Model
     path : path
         Used as it is; the customary suffix is ``.graphirl``.
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from graphirl.bn import HybridNetwork, LearnedNetwork
+from graphirl.bn import DynamicNetwork, HybridNetwork, LearnedNetwork
 from graphirl.errors import FileError
 from graphirl.io._values import Codec, stateful
 from graphirl.motbf import MOP, MTE, Basis, Cells, Conditional, Density, Hats, Spline
@@ -35,6 +35,7 @@ def _by_arguments(cls: type[Basis], *names: str) -> Codec:
 NETWORK_KINDS = {
     "learned_network": _without_subclasses(stateful(LearnedNetwork)),
     "network": _without_subclasses(stateful(HybridNetwork)),
+    "dynamic_network": _without_subclasses(stateful(DynamicNetwork)),
     "posterior": stateful(Posterior),
     "density": stateful(Density),
     "conditional": stateful(Conditional),

@@ -111,6 +111,12 @@ def test_a_posterior_keeps_its_point_mass_and_its_error():
     assert 0 < paid.error <= 0.02
 
 
+def test_a_network_over_time_keeps_its_slices():
+    # A level that starts at N(0, 1), moves by N(2, 1), and is read with unit noise.
+    ahead = load("dynamic_network", "0.2.0").forecast(pd.DataFrame({"y": [4.0]}), 1)
+    assert ahead["x"].iloc[0, :2].tolist() == pytest.approx([4, 1.5**0.5], rel=1e-3)
+
+
 def test_a_route_model_keeps_its_groups_errors_and_closure():
     # Fitted to trips from "a" to "c": vans went by "b" 30 times in 40, and cars 10 times in 40.
     model = load("routes", "0.2.0")

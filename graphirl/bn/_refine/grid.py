@@ -221,7 +221,7 @@ class _Search:
                     smoothed(p.cells[v].edges, p.masses[v], p.cells[v].atoms)
                     for p in (fine, coarse)
                 )
-                findings[v] = _judged(new, old, factor, rtol, self._narrowest[v])
+                findings[v] = judged(new, old, factor, rtol, self._narrowest[v])
             else:
                 gaps = factor * np.abs(fine.masses[v] - coarse.masses[v])
                 findings[v] = discrete_finding(fine.masses[v], gaps)
@@ -257,7 +257,7 @@ def _no_better_than(solved: Solved, least: float) -> Solved:
     return solved._replace(log_error=max(solved.log_error, least), findings=findings)
 
 
-def _judged(
+def judged(
     fine: ContinuousFinding, coarse: ContinuousFinding, factor: float, rtol: float, slack: float
 ) -> ContinuousFinding:
     """`slack` is a distance too small to count."""

@@ -1,0 +1,1 @@
+"""Networks over time: a first slice, and a transition that repeats."""

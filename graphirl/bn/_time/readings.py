@@ -1,0 +1,138 @@
+"""Check a table of readings, in which each row is a step, and encode its cells."""
+
+from collections.abc import Hashable, Mapping
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphirl.bn._cells import check_table, describe_cells, real_numbers, state_numbers
+from graphirl.bn._infer.evidence import Evidence, Interval, Window, read_evidence, window_of
+from graphirl.bn._time.slices import Slices
+from graphirl.errors import DataError, offenders, plain
+from graphirl.motbf import Spline
+from graphirl.motbf.internal import Axis, ContinuousAxis, DiscreteAxis
+
+_REAL_LINE = -np.inf, np.inf
+
+
+def axes_of(slices: Slices) -> dict[Hashable, Axis]:
+    """A continuous variable has no fixed range over time, so any basis stands for it."""
+    real = ContinuousAxis(Spline([0, 1], degree=0))
+    return {v: real if own is None else DiscreteAxis(own) for v, own in slices.kinds.items()}
+
+
+class Readings:
+    """Steps past the last row have no readings."""
+
+    def __init__(self, slices: Slices, table: Any) -> None:
+        if isinstance(table, pd.Series):
+            table = table.to_frame()
+        frame = check_table(pd.DataFrame() if table is None else table)
+        if unknown := [name for name in frame.columns if name not in slices.kinds]:
+            raise DataError(
+                f"there are readings for {offenders(unknown)}, but the variables are "
+                f"{offenders(slices.variables, 12)}. Drop other columns, and make a time the index"
+            )
+        self.index, self.columns = frame.index, frame.columns.tolist()
+        self._stride = _stride(frame.index)
+        self._axes, self._constants = axes_of(slices), slices.constants
+        self._soft: dict[int, dict[Hashable, Any]] = {}
+        self._cells = {name: self._encode(name, frame[name]) for name in self.columns}
+        for name in set(slices.constants).intersection(self.columns):
+            cells = self._cells[name]
+            values = np.unique(cells[~np.isnan(cells)])
+            if len(values) > 1 or any(name in row for row in self._soft.values()):
+                raise DataError(f"{name!r} is a constant, so its column may hold only one value")
+            cells[:] = values[0] if len(values) else np.nan
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def at(self, step: int) -> Evidence:
+        points = {
+            name: float(cells[step]) if self._axes[name].basis else int(cells[step])
+            for name, cells in self._cells.items()
+            if step < len(cells) and not np.isnan(cells[step])
+        }
+        return Evidence(points, self._soft.get(step, {}))
+
+    def within(self, step: int, variable: Hashable, low: float, high: float) -> "Readings | None":
+        """These readings and one more, that a variable lay in a range; None if it cannot have."""
+        step = 0 if variable in self._constants else step
+        row = self._soft.get(step, {})
+        known = window_of(row.get(variable))
+        low, high = max(low, known.low), min(high, known.high)
+        if not low < high:
+            return None
+        more = copy(self)
+        more._soft = {**self._soft, step: {**row, variable: Window(low, high)}}
+        more.columns = list(dict.fromkeys([*self.columns, variable]))
+        return more
+
+    def always_known(self, n_steps: int) -> list[Hashable]:
+        """The variables that have a value in each of the first n steps."""
+        complete = [v for v, cells in self._cells.items() if not np.isnan(cells[:n_steps]).any()]
+        return [v for v in complete if n_steps <= len(self) or (len(self) and v in self._constants)]
+
+    def labels(self, n_steps: int) -> pd.Index:
+        """The table's index, continued for n steps in all."""
+        index, extra = self.index, n_steps - len(self.index)
+        if extra <= 0:
+            return index[:n_steps]
+        if self._stride is None:
+            return pd.Index([*index, *(f"+{n + 1}" for n in range(extra))], name=index.name)
+        if not len(index):
+            return pd.RangeIndex(n_steps, name=index.name)
+        later = [index[-1] + (n + 1) * self._stride for n in range(extra)]
+        return index.append(pd.Index(later, name=index.name))
+
+    def name(self, step: int) -> str:
+        label = plain(self.labels(step + 1)[step])
+        return f"row {label!r}" if isinstance(label, str) else f"row {label}"
+
+    def _encode(self, name: Hashable, column: pd.Series) -> np.ndarray:
+        axis, is_given = self._axes[name], column.notna().to_numpy(copy=True)
+        if column.dtype == object:
+            is_range = np.array([isinstance(cell, Interval | set | frozenset) for cell in column])
+            limits: Mapping[Hashable, Any] = {name: _REAL_LINE} if axis.basis else {}
+            for step in np.flatnonzero(is_range).tolist():
+                found = read_evidence(self._axes, limits, {name: column.iloc[step]}, None)
+                self._soft.setdefault(step, {}).update(found.weights)
+                is_given[step] = False
+            column = column.where(is_given)
+        cells = real_numbers(column) if axis.basis else state_numbers(column, axis.states)
+        if (is_wrong := is_given & ~np.isfinite(cells)).any():
+            expected = "finite numbers" if axis.basis else f"the states {offenders(axis.states)}"
+            raise DataError(f"{describe_cells(column, is_wrong)}; it takes {expected}, or gaps")
+        return cells
+
+
+def _stride(index: pd.Index) -> Any:
+    """What the index adds from row to row, if that is known. Skipped steps are an error."""
+    is_period = isinstance(index, pd.PeriodIndex)
+    if isinstance(index, pd.MultiIndex):
+        raise DataError("the readings have several index levels; pass one history at a time")
+    if not (is_period or index.dtype.kind in "iufmM"):
+        return None if len(index) else 1
+    if len(index) < 2:
+        return 1 if is_period or index.dtype.kind in "iu" else getattr(index, "freq", None)
+    if index.dtype.kind == "M" and index.is_monotonic_increasing:
+        frequency = index.freq or pd.DatetimeIndex(index, freq="infer").freq
+        if frequency:
+            return frequency
+    gaps = np.diff(
+        np.asarray(index.asi8 if is_period or index.dtype.kind in "mM" else index, float)
+    )
+    is_wrong = ~(gaps > 0)
+    if not is_wrong.any():
+        is_wrong = gaps > gaps.min() * (1 + 1e-6)
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        raise DataError(
+            f"each row is one step, but the index goes from {index[row]} to {index[row + 1]}. Sort "
+            "the rows and add empty ones for the steps in between, with reindex or asfreq; or, if "
+            "they are consecutive steps, pass readings.reset_index(drop=True)"
+        )
+    return int(gaps[0]) if is_period else index[1] - index[0]
