@@ -37,8 +37,8 @@ class Law:
         """The probability below and above each x; each is precise where it is small."""
         x = x.clip(*self._domain)
         below, above = self._laws.evaluate("cdf", x), self._laws.evaluate("sf", x)
-        if self._outside is None:
-            return below, above
+        if self._outside is None:  # a circular law goes on past one turn
+            return below.clip(0, 1), above.clip(0, 1)
         lower, upper, inside = self._outside
         is_low = below < 0.5
         below, above = (

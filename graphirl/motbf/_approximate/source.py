@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import ModelError, offenders
+from graphirl.motbf._approximate.numeric_laws import evaluate_quickly
 from graphirl.motbf._conditional import describe_parents
 from graphirl.motbf._posterior import Posterior
 
@@ -227,7 +228,8 @@ def _call(law: Any, name: str, x: np.ndarray) -> np.ndarray:
         # SciPy's sf of a beta takes ten times as long as these two calls of its cdf.
         (a, b), rest = law.args, 1 - law.cdf(x)
         return np.where(rest < 1e-4, law.dist.cdf(np.where(rest < 1e-4, 1 - x, 0), b, a), rest)
-    return method(x)
+    quick = evaluate_quickly(law, name, x)
+    return method(x) if quick is None else quick
 
 
 def _is_continuous(law: Any) -> bool:

@@ -1,0 +1,139 @@
+"""Quick quantiles and tails for the distributions that SciPy works out one point at a time.
+
+Without `_ppf` SciPy searches for each quantile in turn, and without `_cdf` each step of that search
+is an integral. Refining an answer asks for up to millions of both. So the density is summed once,
+on cells so fine that it hardly changes within one, and from both ends, so that tails keep digits.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_FEW_POINTS = 50
+_MOST_CHANGE = 2e-3  # of the density across one cell
+_NEGLIGIBLE = 1e-22  # the mass of a cell that is not halved again
+_LEAST_LEVEL = 1e-15  # that such cells still resolve
+_FIRST_CELLS, _MOST_CELLS, _MOST_HALVINGS = 8000, 1_000_000, 200
+_NOT_SUMMED = ("levy_stable", "studentized_range", "vonmises")  # slow densities, and a circular one
+
+
+class _Sums(NamedTuple):
+    edges: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Standard:
+    """A law at loc 0 and scale 1. Freezing copies a family, so it is known by class and heights."""
+
+    family: Any = field(compare=False)
+    kind: type
+    shapes: tuple[float, ...]
+    support: tuple[float, float]
+    heights: bytes
+
+
+def evaluate_quickly(law: Any, name: str, x: np.ndarray) -> np.ndarray | None:
+    """The law's cdf, sf, ppf or isf at x; None where its own method is as good."""
+    family: Any = getattr(law, "dist", law)
+    is_quantile = name in ("ppf", "isf")
+    if name in ("pdf", "logpdf") or not _lacks(family, "_ppf" if is_quantile else "_cdf"):
+        return None
+    shapes, loc, scale = family._parse_args(*getattr(law, "args", ()), **getattr(law, "kwds", {}))
+    if np.broadcast(x, loc, scale, *shapes).size <= _FEW_POINTS and not _lacks(family, "_cdf"):
+        return None
+    scale, sums = np.where(np.greater(scale, 0), scale, np.nan), None
+    if all(np.size(shape) == 1 for shape in shapes) and family.name not in _NOT_SUMMED:
+        numbers = tuple(np.asarray(shape).item() for shape in shapes)
+        support = family.support(*numbers)
+        with suppress(TypeError, ValueError):  # a density that takes no arrays is left to SciPy
+            heights = family.pdf(_first_edges(*support)[::10], *numbers).tobytes()
+            sums = _summed(_Standard(family, type(family), numbers, support, heights))
+    if is_quantile and (sums or not _lacks(family, "_cdf")):
+        return loc + scale * _quantiles(family, shapes, sums, x, is_upper=name == "isf")
+    if sums is None:
+        return None
+    return np.interp((x - loc) / scale, sums.edges, sums.below if name == "cdf" else sums.above)
+
+
+def _lacks(family: Any, method: str) -> bool:
+    own = getattr(type(family), method, None)
+    return getattr(own, "__qualname__", "").startswith(("rv_continuous.", "rv_generic."))
+
+
+@lru_cache(maxsize=16)
+def _summed(law: _Standard) -> _Sums | None:
+    """None if these cells do not find all its mass."""
+
+    def density(x: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(law.family.pdf(x, *law.shapes), nan=0.0, posinf=0.0)
+
+    edges = _first_edges(*law.support)
+    lows, highs, starts, masses = edges[:-1], edges[1:], [], []
+    for halvings in range(_MOST_HALVINGS + 1):
+        middles = (lows + highs) / 2
+        heights = density(np.array([lows, middles, highs]))
+        widths, most = highs - lows, heights.max(axis=0)
+        is_rough = (np.ptp(heights, axis=0) > _MOST_CHANGE * most) & (most * widths > _NEGLIGIBLE)
+        is_rough &= (lows < middles) & (middles < highs) & (halvings < _MOST_HALVINGS)
+        starts.append(lows[~is_rough])
+        masses.append((widths * (np.array([1, 4, 1]) / 6 @ heights))[~is_rough])
+        lows, highs = (
+            np.append(a[is_rough], b[is_rough]) for a, b in ((lows, middles), (middles, highs))
+        )
+        if not 0 < len(lows) < _MOST_CELLS:
+            break
+    order = np.argsort(np.concatenate(starts))
+    ordered = np.concatenate(masses)[order]
+    if len(lows) or not abs(ordered.sum() - 1) < 1e-6:
+        return None
+    below, above = (np.append(0.0, np.cumsum(own)) for own in (ordered, ordered[::-1]))
+    edges = np.append(np.concatenate(starts)[order], edges[-1])
+    return _Sums(edges, below / below[-1], above[::-1] / above[-1])
+
+
+def _first_edges(low: float, high: float) -> np.ndarray:
+    if np.isfinite(high - low):
+        return np.linspace(low, high, _FIRST_CELLS + 1)
+    anchor = next((end for end in (low, high) if np.isfinite(end)), 0.0)
+    offsets = 1e-3 * np.sinh(np.linspace(-50, 50, _FIRST_CELLS + 1))
+    return np.unique((anchor + offsets).clip(low, high))
+
+
+def _quantiles(
+    family: Any, shapes: tuple[Any, ...], sums: _Sums | None, levels: np.ndarray, is_upper: bool
+) -> np.ndarray:
+    levels, *columns = np.broadcast_arrays(levels, *shapes)
+    low, high = (np.broadcast_to(end, levels.shape) for end in family.support(*columns))
+    first, last = (high, low) if is_upper else (low, high)
+    found = np.where(levels == 0, first, last).astype(float)
+    is_open = (levels != 0) & (levels != 1)
+    if sums:
+        # Without a cdf of its own, a search would reach no further than the sums do.
+        is_read = is_open & ((levels >= _LEAST_LEVEL) | _lacks(family, "_cdf"))
+        tails, edges = (
+            (sums.above[::-1], sums.edges[::-1]) if is_upper else (sums.below, sums.edges)
+        )
+        found[is_read] = np.interp(levels[is_read], tails, edges)
+        is_open &= ~is_read
+    if is_open.any():
+        tail = family.sf if is_upper else family.cdf
+        found[is_open] = _search(tail, *(own[is_open] for own in (low, high, levels, *columns)))
+    return found
+
+
+def _search(tail: Any, low: np.ndarray, high: np.ndarray, *arguments: np.ndarray) -> np.ndarray:
+    """Where the tail meets its levels. The arguments are those levels, and then the shapes."""
+    from scipy.optimize.elementwise import bracket_root, find_root
+
+    def excess(x: np.ndarray, levels: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
+        return tail(x, *shapes) - levels
+
+    start = np.where(np.isfinite(low), low, np.minimum(high, 1.0) - 2)
+    end = np.where(np.isfinite(high), high, np.maximum(low, -1.0) + 2)
+    bracket = bracket_root(excess, start, end, args=arguments).bracket
+    return find_root(excess, bracket, args=arguments, tolerances={"xrtol": 1e-12}).x
