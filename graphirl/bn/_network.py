@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Hashable, Mapping, Sequence
-from numbers import Real
 from typing import Any, Self
 
 import cloudpickle
@@ -12,6 +11,7 @@ import pandas as pd
 
 from graphirl.bn import _stored
 from graphirl.bn._compile.settings import Settings
+from graphirl.bn._explanations import Explanations
 from graphirl.bn._infer import joint, sampling, weighting
 from graphirl.bn._infer.engine import Engine, Plan
 from graphirl.bn._infer.evidence import Evidence, Findings, check_domains, read_event, read_evidence
@@ -20,9 +20,9 @@ from graphirl.bn._infer.orders import Order
 from graphirl.bn._model import Model
 from graphirl.bn._predictions import Predictions
 from graphirl.bn._refine import joint as checked
-from graphirl.bn._refine.answers import RTOL, UNCHECKED, labelled, with_accuracy
+from graphirl.bn._refine.answers import RTOL, UNCHECKED, check_rtol, labelled, with_accuracy
 from graphirl.bn._refine.estimate import Estimate
-from graphirl.errors import DataError, ModelError, check_whole, counted
+from graphirl.errors import DataError, check_whole, counted
 from graphirl.labels import label_index
 from graphirl.motbf import Conditional, Potential
 from graphirl.motbf.internal import (
@@ -35,7 +35,7 @@ from graphirl.motbf.internal import (
 from graphirl.notebook import html_view
 
 
-class HybridNetwork(Predictions):
+class HybridNetwork(Explanations, Predictions):
     """A Bayesian network of discrete and continuous variables, with any arcs between them.
 
     Each distribution is approximated by a table of MoTBFs, in which inference is exact. Every
@@ -281,8 +281,7 @@ class HybridNetwork(Predictions):
         refine: bool,
     ) -> tuple[Evidence, Engine | None]:
         """The evidence, and the engine to ask if its answer is to be taken as it is."""
-        if not (isinstance(rtol, float | Real) and 0 < rtol < 1):
-            raise ModelError(f"rtol must be a number between 0 and 1, not {rtol!r}")
+        check_rtol(rtol)
         model, found = self._model, evidence_for(self, evidence, do)
         if refine and not model.answers.lost:
             return found, None

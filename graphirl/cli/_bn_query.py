@@ -1,9 +1,10 @@
-"""Print the posterior of a variable, given what is known of others."""
+"""Print the posterior of a variable, given what is known of others, or explain it."""
 
 import argparse
 import operator
 import re
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from graphirl import bn
 from graphirl.bn.internal import axis_of
 from graphirl.cli._bn_convert import add_model, read_model
+from graphirl.cli._bn_explain import PICTURE_SUFFIXES, likeliest_text, table_text, write_tornado
 from graphirl.cli._labels import matches, named
 from graphirl.errors import DataError, offenders
 from graphirl.motbf import Density
@@ -23,20 +25,68 @@ _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add = parser.add_argument
-    add("variables", nargs="+", metavar="VARIABLE", help="each gets its own posterior")
+    about = "each gets its own posterior; an event such as 'X>1' gets its probability"
+    # With nargs="*", argparse would refuse variables that come after a flag.
+    add("variables", nargs="+", default=[], metavar="VARIABLE", help=about).required = False
     for flag, about in (
         ("--given", "evidence: X=1.5, X=1..2, 'X>1', X=red or X=red,blue"),
         ("--do", "a value that is set by intervention"),
     ):
         add(flag, nargs="+", action="extend", default=[], metavar="X=VALUE", help=about)
+    kinds = parser.add_mutually_exclusive_group()
+    for flag, about in (
+        (
+            "--most-probable",
+            "the likeliest joint states: of these variables, or of all discrete ones",
+        ),
+        ("--sensitivity", "rank the other variables by how much observing each would tell"),
+        ("--impact", "how much each finding moved the answer"),
+    ):
+        kinds.add_argument(flag, action="store_true", help=about)
+    add(
+        "--plot", type=Path, metavar="FILE", help="draw --sensitivity or --impact: .png, .svg, .pdf"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    _check(args)
     net = read_model(args)
-    variables = [named(word, net.variables, "variable") for word in args.variables]
+    targets = [_target(net, word, may_be_event=not args.most_probable) for word in args.variables]
     evidence, do = _findings(net, args.given), _findings(net, args.do)
-    print(*(_describe(v, net.query(v, evidence, do=do)) for v in variables), sep="\n\n")
+    if args.most_probable:
+        if not (states := net.most_probable(evidence, targets or None, do=do)):
+            raise DataError("no discrete variable is left to explain")
+        print(likeliest_text(states, net.probability(states, evidence, do=do)))
+    elif args.sensitivity or args.impact:
+        ask = net.sensitivity if args.sensitivity else net.impact
+        tables = [ask(target, evidence, do=do) for target in targets]
+        print(*map(table_text, tables), sep="\n\n")
+        if args.plot:
+            write_tornado(tables[0], args.plot)
+    else:
+        texts = [
+            f"{word}\n  probability  {net.probability(target, evidence, do=do):.4g}"
+            if isinstance(target, dict)
+            else _describe(target, net.query(target, evidence, do=do))
+            for word, target in zip(args.variables, targets, strict=True)
+        ]
+        print(*texts, sep="\n\n")
     return 0
+
+
+def _check(args: argparse.Namespace) -> None:
+    if not (args.variables or args.most_probable):
+        raise DataError("name a VARIABLE, before any --given; or ask for --most-probable")
+    if args.plot and not ((args.sensitivity or args.impact) and len(args.variables) == 1):
+        raise DataError("--plot draws the --sensitivity or the --impact of one variable")
+    if args.plot and args.plot.suffix.lower() not in PICTURE_SUFFIXES:
+        raise DataError(f"--plot needs a name that ends in {', '.join(PICTURE_SUFFIXES)}")
+
+
+def _target(net: bn.HybridNetwork, word: str, may_be_event: bool) -> Any:
+    if may_be_event and re.search("[<>=]", word) and not matches(word, net.variables):
+        return _findings(net, [word])
+    return named(word, net.variables, "variable")
 
 
 def _findings(net: bn.HybridNetwork, statements: list[str]) -> dict[Hashable, Any]:

@@ -53,6 +53,8 @@ class JoinTree:
         The leaves that will be `Sparse`, each with about its number of entries.
     """
 
+    _unsummed: frozenset[int] = frozenset()  # axes that a subclass removes in its own way
+
     def __init__(
         self,
         scopes: Sequence[Scope],
@@ -189,6 +191,7 @@ class JoinTree:
             self._sparse.pop(second, None)  # of two sparse leaves, one is made dense
         a, b = self._scopes[first], self._scopes[second]
         summed = [axis for axis in a if axis in b and self._holders[axis] == 2]
+        summed = [axis for axis in summed if axis not in self._unsummed]
         kind = SparsePair if first in self._sparse else Pair
         return self._add(kind((first, second), a, b, summed))
 

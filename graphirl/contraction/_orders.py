@@ -1,36 +1,45 @@
 """Elimination orders and what they cost. Variables are numbers, so no result depends on hashing."""
 
 import heapq
-from collections.abc import Iterable, Sequence
-from math import prod
+from collections.abc import Collection, Iterable, Sequence
+from math import inf, prod
 
 Scopes = Iterable[Sequence[int]]
 
 _CROWDED = 64  # neighbours past which counting fill-in is slow, and the answer is "a lot"
 
 
-def min_fill_order(scopes: Scopes, sizes: Sequence[int], *, weighted: bool = False) -> list[int]:
+def min_fill_order(
+    scopes: Scopes,
+    sizes: Sequence[int],
+    *,
+    weighted: bool = False,
+    last: Collection[int] = (),
+    room: float = inf,
+) -> list[int]:
     """Eliminate next the variable that joins the fewest new pairs, then the smallest table.
 
-    With `weighted`, a pair counts as the product of its sizes.
+    With `weighted`, a pair counts as the product of its sizes. Those in `last` wait for as
+    long as another can go with a table of at most `room` entries.
     """
     neighbours = _neighbours(scopes, len(sizes))
 
-    def score(variable: int) -> tuple[float, float, int]:
+    def score(variable: int) -> tuple[bool, float, float, int]:
         around = neighbours[variable]
         if len(around) > _CROWDED:
-            return float("inf"), len(around), variable
+            return not last or variable in last or room < inf, inf, len(around), variable
         if weighted:
             fill = sum(sizes[a] * sizes[b] for a in around for b in around - neighbours[a] - {a})
         else:
             fill = sum(len(around - neighbours[a]) - 1 for a in around)
-        return fill, prod(sizes[a] for a in around) * sizes[variable], variable
+        entries = prod(sizes[a] for a in around) * sizes[variable]
+        return not last or variable in last or entries > room, fill, entries, variable
 
     scores = {variable: score(variable) for variable in range(len(sizes))}
     queue, order = sorted(scores.values()), []
     while queue:
         entry = heapq.heappop(queue)
-        if scores.get(variable := entry[2]) != entry:
+        if scores.get(variable := entry[-1]) != entry:
             continue
         del scores[variable]
         order.append(variable)

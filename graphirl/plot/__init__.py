@@ -16,6 +16,7 @@ from graphirl.plot._interactive import interactive
 from graphirl.plot._maps import costs, passive, policy, values
 from graphirl.plot._network import network
 from graphirl.plot._posteriors import posteriors
+from graphirl.plot._tornado import tornado
 
 __all__ = [
     "comparison",
@@ -28,5 +29,6 @@ __all__ = [
     "passive",
     "policy",
     "posteriors",
+    "tornado",
     "values",
 ]

@@ -91,3 +91,31 @@ def test_mistakes_are_named_and_write_nothing(command, cause, capsys):
     assert main(["bn", *command.split()]) == 1
     assert cause in capsys.readouterr().err
     assert {path.name for path in Path().iterdir()} == {"t.csv", "pay.bif"}
+
+
+def test_query_explains(capsys):
+    def said(words):
+        assert main(["bn", "query", "pay.bif", *words.split()]) == 0
+        return capsys.readouterr().out.split()
+
+    assert said("--most-probable")[-5:] == ["0.45", "dice", "1", "pay", "<=50K"]
+    assert said("--most-probable dice --given pay=>50K")[-2:] == ["dice", "3"]
+    assert said("dice>1") == ["dice>1", "probability", "0.5"]
+    assert said("pay=>50K --sensitivity --plot out/t.svg")[-5:-1] == ["0.1", "0.8", "1", "3"]
+    assert Path("out/t.svg").stat().st_size
+    assert said("pay --impact --given dice=3")[-4:-1] == ["0.36", "0.44", "0.44"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--sensitivity", "name a VARIABLE"),
+        ("pay --impact", "no evidence"),
+        ("pay --plot t.png", "--plot draws"),
+        ("pay --sensitivity --plot pay.bif", ".png"),
+        ("--most-probable --given dice=1 pay=>50K", "no discrete variable"),
+    ],
+)
+def test_query_refuses_an_explanation_that_makes_no_sense(words, message, capsys):
+    assert main(["bn", "query", "pay.bif", *words.split()]) != 0
+    assert message in capsys.readouterr().err

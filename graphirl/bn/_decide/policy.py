@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from graphirl.bn._refine.cells import Cells
+from graphirl.bn._refine.cells import Cells, rounded
 from graphirl.bn._specification.nodes import Node
 from graphirl.bn._specification.rules import is_same
 from graphirl.labels import label_index
@@ -95,9 +95,7 @@ class Policy:
         with np.errstate(all="ignore"):
             shares = np.nan_to_num(before / (before - after), nan=0.5).clip(0, 1)
         cuts = centres[last] + shares * (centres[last + 1] - centres[last])
-        cuts = np.array(
-            [_rounded(x, own.widths[n]) for x, n in zip(cuts, known[last], strict=True)]
-        )
+        cuts = np.array([rounded(x, own.widths[n]) for x, n in zip(cuts, known[last], strict=True)])
         cuts = np.maximum.accumulate(cuts)
         below = np.append(0, np.cumsum(self.chances[line]))
         chances = np.diff(np.interp([-np.inf, *cuts, np.inf], own.edges, below))
@@ -122,17 +120,12 @@ def _locate(cells: Cells, value: float) -> int:
     return -1
 
 
-def _rounded(x: float, width: float) -> float:
-    """Keep no more digits than a cell of this width can justify."""
-    return round(float(x), 2 - int(np.floor(np.log10(width)))) + 0.0
-
-
 def _labels(cells: Cells, states: pd.Index | None) -> list[Any]:
     if states is not None:
         return states.tolist()
     widths = np.diff(cells.edges)
     nearest = np.minimum(np.append(widths, np.inf), np.append(np.inf, widths))
-    edges = list(map(_rounded, cells.edges, nearest)) if cells.n_ranges else []
+    edges = list(map(rounded, cells.edges, nearest)) if cells.n_ranges else []
     return [*map(pd.Interval, edges, edges[1:]), *cells.atoms.tolist()]
 
 

@@ -14,7 +14,7 @@ from graphirl.bn._decide.diagram import Diagram, Problem
 from graphirl.bn._decide.on_grids import solve_on_grids
 from graphirl.bn._decide.policy import Solution
 from graphirl.bn._infer.evidence import Evidence, Findings, as_dict, read_evidence
-from graphirl.bn._refine.answers import RTOL, UNCHECKED, with_accuracy
+from graphirl.bn._refine.answers import RTOL, UNCHECKED, check_rtol, with_accuracy
 from graphirl.bn._refine.estimate import Estimate
 from graphirl.bn._refine.solver import Solver
 from graphirl.errors import DataError, GraphIRLWarning, LimitError, ModelError, counted, offenders
@@ -69,8 +69,7 @@ def decide(
     >>> round(strategy.expected_utility, 2), strategy.choose("bet", {"hint": 1.5})
     (0.2, 1)
     """
-    if not (isinstance(rtol, Real) and 0 < float(rtol) < 1):
-        raise ModelError(f"rtol must be a number between 0 and 1, not {rtol!r}")
+    check_rtol(rtol)
     if not (isinstance(memory_limit, Real) and float(memory_limit) > 0):
         raise ModelError(f"memory_limit must be a number of bytes, not {memory_limit!r}")
     return Strategy(Diagram(graph), evidence, rtol, limit_here(MEMORY_LIMIT, memory_limit))

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -295,6 +296,11 @@ class _Tails:
             f"this tail of {self.variable!r}", solved.log_error, self.rtol, both
         )
         return float(np.exp(solved.log_evidence))
+
+
+def check_rtol(rtol: Any) -> None:
+    if not (isinstance(rtol, Real) and 0 < float(rtol) < 1):
+        raise ModelError(f"rtol must be a number between 0 and 1, not {rtol!r}")
 
 
 def labelled(variable: Hashable, marginal: Marginal, error: float, method: str) -> Any:

@@ -117,6 +117,11 @@ def within(points: np.ndarray, bounds: tuple[float, float]) -> Cells:
     return Cells(edges, is_open=(bool(edges[0] > bounds[0]), bool(edges[-1] < bounds[1])))
 
 
+def rounded(x: float, width: float) -> float:
+    """Keep no more digits than a cell of this width can justify."""
+    return round(float(x), 2 - int(np.floor(np.log10(width)))) + 0.0
+
+
 def _hopeful(edges: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Allow for what a coarse grid cannot see, so that zooming in loses nothing."""
     masses, widths = masses / masses.sum(), np.diff(edges)

@@ -203,6 +203,7 @@ class _Search:
                 cells = place(*self._posteriors[variable], n, bounds, anchors)
                 return no_finer_than(cells, self._narrowest[variable] / 16, bounds)
             cells = place(*from_runs(self._pilot[variable], *bounds), n, bounds, anchors)
+            cells = no_finer_than(cells, self._narrowest[variable] / 16, bounds)
             return within(np.append(cells.edges, bounds), bounds) if is_reach else cells
 
         found = self._make_pass(self._question, placer)

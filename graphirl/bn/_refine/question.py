@@ -12,6 +12,7 @@ from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._specification.forward import Runs, Values, run_forward
 from graphirl.bn._specification.laws import check_runs
 from graphirl.bn._specification.nodes import Node
+from graphirl.bn._specification.rules import Step
 from graphirl.progress import count_step
 
 _PILOT_RUNS = 2000
@@ -63,6 +64,11 @@ class Question:
         """Continuous deterministic variables that were observed at a point."""
         seen = (self.nodes[v] for v in self.evidence.points if v in self.nodes)
         return [node.variable for node in seen if node.rule and node.states is None]
+
+    @property
+    def owners(self) -> list[Hashable]:
+        """The user's variables behind the nodes."""
+        return [v.owner if isinstance(v, Step) else v for v in self.nodes]
 
     def hidden_parents(self, variable: Hashable) -> list[Hashable]:
         return [p for p in self.nodes[variable].source.parents if p not in self.evidence.points]

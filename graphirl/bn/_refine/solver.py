@@ -14,7 +14,6 @@ from graphirl.bn._refine.rejection import draw_by_rejection
 from graphirl.bn._specification.forward import Values
 from graphirl.bn._specification.functions import UserFunction
 from graphirl.bn._specification.nodes import Node
-from graphirl.bn._specification.rules import Step
 from graphirl.errors import LimitError, ModelError, offenders
 from graphirl.progress import counting
 
@@ -95,7 +94,7 @@ class Solver:
         """Independent draws of the evidence's ancestors, if that evidence is common enough."""
         question = Question(ancestors(self._nodes, evidence, ()), evidence, ())
         try:
-            self.check_functions([v.owner if isinstance(v, Step) else v for v in question.nodes])
+            self.check_functions(question.owners)
         except ChangedFunction:
             return None
         return draw_by_rejection(question, n, rng)
@@ -116,7 +115,7 @@ class Solver:
         return self._kept[key]
 
     def _choose(self, question: Question, rtol: float, n_draws: int) -> Solved:
-        self.check_functions([v.owner if isinstance(v, Step) else v for v in question.nodes])
+        self.check_functions(question.owners)
         size = sum(not question.nodes[variable].rule for variable in question.hidden)
         sampled = None
         if n_draws and 0 < size <= _FEW_DIMENSIONS and not question.pinned:

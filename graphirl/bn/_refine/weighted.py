@@ -38,8 +38,7 @@ class WeightedPass(GridPass):
             self.weigh()
 
     def weigh(self) -> None:
-        """Do the work of a subclass, once the posterior is known."""
-        raise NotImplementedError
+        """Do the work of a subclass, if it has any, once the posterior is known."""
 
     def sums(self, weights: Sequence[Weight], keep: Sequence[Hashable] = ()) -> np.ndarray:
         """The posterior times the weights, summed onto the cells of the kept variables."""
@@ -68,15 +67,21 @@ class WeightedPass(GridPass):
         result, log_scale, incoming = self._trees[key].run(leaves, wanted)
         return result[0], float(np.sum(log_scale)) - self._log_unit, incoming
 
-    def _plan(self, added: Sequence[Scope], kept: Scope) -> JoinTree:
+    def _layout(self) -> tuple[list[Scope], list[int], dict[int, int]]:
+        """The leaves' scopes, the axes' sizes, and the entries of the sparse leaves."""
         sizes = [self.cells[variable].size for variable in self._variables]
         singles = [(number,) for number in range(len(sizes))]
-        scopes = [*singles, *self._logs, *(scope for scope, _ in self._sparse), *added]
+        scopes = [*singles, *self._logs, *(scope for scope, _ in self._sparse)]
         sparse = {
             number: len(leaf.values) + 1
             for number, leaf in enumerate(self._leaves)
             if isinstance(leaf, Sparse)
         }
+        return scopes, sizes, sparse
+
+    def _plan(self, added: Sequence[Scope], kept: Scope) -> JoinTree:
+        scopes, sizes, sparse = self._layout()
+        scopes += added
         order = [axis for axis in min_fill_order([*scopes, kept], sizes) if axis not in kept]
         groups = [[leaf] for leaf in range(len(scopes))]
         return JoinTree(scopes, groups, sizes, order, kept, sparse)
