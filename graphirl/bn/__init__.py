@@ -9,7 +9,8 @@ from graphirl.bn._infer.engine import Plan
 from graphirl.bn._infer.evidence import Interval, Likelihood
 from graphirl.bn._infer.joint import JointPosterior
 from graphirl.bn._infer.weighting import WeightedSamples
-from graphirl.bn._learn.fit import LearnedNetwork, fit
+from graphirl.bn._learn.fit import fit
+from graphirl.bn._learn.network import LearnedNetwork
 from graphirl.bn._network import HybridNetwork
 from graphirl.bn._pgmpy import from_pgmpy
 from graphirl.bn._refine.estimate import Estimate

@@ -1,6 +1,6 @@
 """Read the cells of a user's table, some of which are missing."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,15 @@ def check_indexed_table(frame: Any) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame):
         raise DataError("answers are labelled by a pandas index; pass the table's .to_pandas()")
     return table
+
+
+def read_marks(missing: Any) -> tuple[Any, ...]:
+    """The values that mark a missing cell, from one of them or from any collection."""
+    if isinstance(missing, np.ndarray):
+        return tuple(missing.ravel().tolist())
+    if isinstance(missing, Mapping | pd.DataFrame):
+        raise DataError("missing= takes a value or a list of them, which apply to every column")
+    return tuple(missing) if pd.api.types.is_list_like(missing) else (missing,)
 
 
 def is_missing(column: pd.Series, marks: Collection[Hashable]) -> np.ndarray:

@@ -272,6 +272,10 @@ class HybridNetwork(Explanations, Predictions):
         """
         return self._model.provenance.graph(self._model.graph)
 
+    def _as_modelled(self, findings: Findings, name: str) -> Findings:
+        """A learned network translates findings from the terms of its table."""
+        return findings
+
     def _question(
         self,
         targets: Sequence[Hashable],
@@ -332,6 +336,7 @@ def structure_of(net: HybridNetwork) -> nx.DiGraph:
 
 
 def evidence_for(net: HybridNetwork, evidence: Findings, do: Findings) -> Evidence:
+    evidence, do = net._as_modelled(evidence, "evidence"), net._as_modelled(do, "do")
     return read_evidence(net._model.axes, net._model.limits, evidence, do)
 
 

@@ -33,7 +33,7 @@ class Predictions:
         skip_unknown
             Treat an unseen state, or a value outside its domain, as missing and not as an error.
         """
-        scores = batch_of(self, frame, skip_unknown).log_likelihood()
+        scores = self._batch(frame, skip_unknown, (), is_scored=True).log_likelihood()
         return pd.Series(scores, frame.index, name="log_likelihood")
 
     def predict(
@@ -80,10 +80,26 @@ class Predictions:
     def impute(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.DataFrame:
         """Return a copy of a table with each missing cell predicted from the rest of its row."""
         batch, result = batch_of(self, frame, skip_unknown), frame.copy()
-        for variable, cells in batch.cells.items():
-            if len(rows := np.flatnonzero(np.isnan(cells))):
-                result[variable] = filled(frame[variable], rows, batch.best_guesses(variable, rows))
+        for variable, guesses in batch.gap_guesses().items():
+            rows = np.flatnonzero(np.isnan(batch.cells[variable]))
+            result[variable] = filled(frame[variable], rows, guesses)
         return result
+
+    def _batch(
+        self, frame: pd.DataFrame, skip_unknown: bool, ignored: Sequence[Hashable], is_scored: bool
+    ) -> Batch:
+        frame, model = check_indexed_table(frame), self._model
+        check_variables(model.axes, ignored)
+        named = [*ignored, *(column for column in frame.columns if column in model.axes)]
+        if not model.has_tables(named):
+            return RowByRow(
+                model.answers, model.axes, frame, self._missing, skip_unknown, ignored, model.limits
+            )
+        engine = model.tables_for(named)
+        if model.has_coarse_tables:
+            model.warn_of_coarse_tables(engine.ancestors(named, Evidence()))
+        axes = model.axes | {variable: table.head for variable, table in engine.tables.items()}
+        return Batch(engine, axes, frame, self._missing, skip_unknown, ignored)
 
 
 def axis_of(net: Predictions, variable: Hashable) -> Axis:
@@ -94,16 +110,4 @@ def axis_of(net: Predictions, variable: Hashable) -> Axis:
 def batch_of(
     net: Predictions, frame: pd.DataFrame, skip_unknown: bool, ignored: Sequence[Hashable] = ()
 ) -> Batch:
-    frame = check_indexed_table(frame)
-    model = net._model
-    check_variables(model.axes, ignored)
-    named = [*ignored, *(column for column in frame.columns if column in model.axes)]
-    if not model.has_tables(named):
-        return RowByRow(
-            model.answers, model.axes, frame, net._missing, skip_unknown, ignored, model.limits
-        )
-    engine = model.tables_for(named)
-    if model.has_coarse_tables:
-        model.warn_of_coarse_tables(engine.ancestors(named, Evidence()))
-    axes = model.axes | {variable: table.head for variable, table in engine.tables.items()}
-    return Batch(engine, axes, frame, net._missing, skip_unknown, ignored)
+    return net._batch(frame, skip_unknown, ignored, is_scored=False)

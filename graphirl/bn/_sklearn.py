@@ -12,8 +12,9 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from graphirl.bn._cells import check_table, is_missing, real_numbers
-from graphirl.bn._learn.fit import Arcs, fit
+from graphirl.bn._cells import check_table, is_missing, read_marks, real_numbers
+from graphirl.bn._learn.fit import fit
+from graphirl.bn._learn.graphs import Arcs
 from graphirl.bn._predictions import axis_of
 from graphirl.errors import DataError, offenders
 from graphirl.motbf.internal import check_levels
@@ -45,13 +46,16 @@ class _Estimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _learn(self, X: Any, y: Any, outcomes: Any) -> Self:
+    def _learn(self, X: Any, y: Any, outcomes: Any, sample_weight: Any) -> Self:
         table = self._table(X, reset=True)
         check_consistent_length(table, outcomes)
         target = y.name if isinstance(y, pd.Series) and y.name is not None else "y"
         while target in table.columns:
             target = f"{target}_"
         table[target] = outcomes
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        if weights is not None and not weights.ndim:
+            weights = np.full(len(table), weights)
         network = fit(
             table,
             self.dag,
@@ -61,10 +65,12 @@ class _Estimator(BaseEstimator):
             structure=self.structure,
             target=target if self.structure == "tan" and self.dag is None else None,
             max_parents=self.max_parents,
+            weights=weights,
             progress=False,
         )
         self.network_, self.target_ = network, target
         self._columns = table.columns[:-1]
+        table = table if weights is None else table[weights > 0]
         self._ranges = {
             name: (np.nanmin(numbers := real_numbers(table[name])), np.nanmax(numbers))
             for name in self._columns
@@ -84,7 +90,7 @@ class _Estimator(BaseEstimator):
             X = check_array(cells, dtype=None, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=reset, skip_check_array=True)
         table = pd.DataFrame(X, copy=True)
-        marks = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
+        marks = read_marks(self.missing)
         for name, column in table.items():
             table[name] = column.mask(is_missing(column, marks)).infer_objects()
         return table
@@ -139,12 +145,13 @@ class Classifier(ClassifierMixin, _Estimator):
     [0]
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from rows × columns, and a label for each row."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows × columns, a label for each row, and weights as in `bn.fit`."""
         labels = self._outcomes(y)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        return self._learn(X, y, pd.Categorical.from_codes(codes, self.classes_.tolist()))
+        outcomes = pd.Categorical.from_codes(codes, self.classes_.tolist())
+        return self._learn(X, y, outcomes, sample_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the posterior of y, rows × classes."""
@@ -177,10 +184,10 @@ class Regressor(RegressorMixin, _Estimator):
     [10.0]
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from rows × columns, and a number for each row."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows × columns, a number for each row, and weights as in `bn.fit`."""
         numbers = check_array(self._outcomes(y), ensure_2d=False, dtype=float, input_name="y")
-        return self._learn(X, y, numbers)
+        return self._learn(X, y, numbers, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's posterior mean."""

@@ -1,6 +1,6 @@
 """A network as the state that a file holds, and back as a graph to build from."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import networkx as nx
@@ -56,11 +56,14 @@ def graph_from(state: Mapping[str, Any]) -> nx.DiGraph:
 
         written = {variable: from_stored_form(form) for variable, form in forms.items()}
     basis, tol, through = state.get("settings", ("spline", DEFAULT_TOL, "hats"))
-    fits = {
-        variable: Tabulated(Table(table), state["errors"][variable])
-        for variable, table in zip(graph, state["tables"], strict=True)
-        if table
-    }
     parents = {variable: set(graph.pred[variable]) for variable in graph}
     settings = Settings(basis, tol, through, state["memory_limit"])
-    return Provenance(settings, written, fits, parents).graph(graph)
+    return Provenance(settings, written, fits_from(state), parents).graph(graph)
+
+
+def fits_from(state: Mapping[str, Any]) -> dict[Hashable, Tabulated]:
+    return {
+        variable: Tabulated(Table(table), state["errors"][variable])
+        for variable, table in zip(state["graph"], state["tables"], strict=True)
+        if table
+    }

@@ -2,7 +2,7 @@
 
 from graphirl.bn._discretise import discrete_tables
 from graphirl.bn._infer.evidence import Findings, as_dict
-from graphirl.bn._learn.fit import Arcs
+from graphirl.bn._learn.graphs import Arcs
 from graphirl.bn._learn.structure import STRUCTURES
 from graphirl.bn._network import evidence_for, read_targets, structure_of
 from graphirl.bn._predictions import axis_of, batch_of

@@ -36,6 +36,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="all the numeric columns that hold categories; default: those with few whole values",
     )
+    add(
+        "--hidden",
+        action="append",
+        default=[],
+        type=_hidden,
+        metavar="NAME=N",
+        help="a class with N states that no column holds, or that few rows are labelled with",
+    )
+    add("--weights", metavar="COLUMN", help="the column that counts or weighs the rows")
     add("--structure", choices=STRUCTURES, help="default: hill-climbing, or tan with --target")
     add("--target", metavar="COLUMN", help="for tan: the parent of every other column")
     add("--basis", choices=("spline", "mop", "mte"), default="spline", help="default: %(default)s")
@@ -74,6 +83,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _hidden(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    if not name.strip() or not count.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=N, such as kind=3, not {text!r}")
+    return name.strip(), int(count)
+
+
 def _fit(table: pd.DataFrame, structure: str, args: argparse.Namespace) -> bn.LearnedNetwork:
     discrete = args.discrete and [named(word, table, "column") for word in args.discrete]
     if decimal := spelling(args)["decimal"]:
@@ -91,6 +107,8 @@ def _fit(table: pd.DataFrame, structure: str, args: argparse.Namespace) -> bn.Le
             target=None if args.target is None else named(args.target, table, "column"),
             max_parents=args.max_parents,
             missing=[*args.missing, *numbers],
+            hidden=dict(args.hidden),
+            weights=None if args.weights is None else named(args.weights, table, "column"),
             progress=sys.stderr.isatty(),
         )
     except (DataError, LimitError) as error:

@@ -119,6 +119,8 @@ def _split(statement: str, variables: tuple[Hashable, ...]) -> tuple[Hashable, s
 def _real(variable: Hashable, sign: str, text: str) -> float | bn.Interval:
     if sign != "=":
         end = _number(variable, text)
+        if "=" not in sign:  # a value may have probability of its own, as a count does
+            end = float(np.nextafter(end, -np.inf if sign == "<" else np.inf))
         return bn.Interval(high=end) if "<" in sign else bn.Interval(low=end)
     return bn.Interval(*_range(variable, text)) if ".." in text else _number(variable, text)
 

@@ -6,7 +6,7 @@ from graphirl.bn import DynamicNetwork, HybridNetwork, LearnedNetwork
 from graphirl.errors import FileError
 from graphirl.io._values import Codec, stateful
 from graphirl.motbf import MOP, MTE, Basis, Cells, Conditional, Density, Hats, Spline
-from graphirl.motbf.internal import Nodal, Posterior
+from graphirl.motbf.internal import Nodal, Posterior, RecordedPosterior
 
 
 def _without_subclasses(codec: Codec) -> Codec:
@@ -36,6 +36,7 @@ NETWORK_KINDS = {
     "learned_network": _without_subclasses(stateful(LearnedNetwork)),
     "network": _without_subclasses(stateful(HybridNetwork)),
     "dynamic_network": _without_subclasses(stateful(DynamicNetwork)),
+    "recorded_posterior": stateful(RecordedPosterior),
     "posterior": stateful(Posterior),
     "density": stateful(Density),
     "conditional": stateful(Conditional),

@@ -30,6 +30,7 @@ from graphirl.motbf._potentials.potential import (
     row_blocks,
 )
 from graphirl.motbf._potentials.quadrature import FEWEST_POINTS_PER_CELL
+from graphirl.motbf._recorded import RecordedAxis, RecordedPosterior, Recording
 
 __all__ = [
     "DEFAULT_TOL",
@@ -53,6 +54,9 @@ __all__ = [
     "Points",
     "Posterior",
     "Probabilities",
+    "RecordedAxis",
+    "RecordedPosterior",
+    "Recording",
     "Request",
     "Source",
     "Table",

@@ -12,7 +12,7 @@ from graphirl.bn import HybridNetwork
 from graphirl.bn.internal import read_targets
 from graphirl.errors import LimitError, ModelError
 from graphirl.motbf import Basis, Spline
-from graphirl.motbf.internal import Posterior
+from graphirl.motbf.internal import Posterior, RecordedPosterior
 from graphirl.plot._figure import INK, literal, shorten
 
 MOST_PANELS = 24
@@ -37,6 +37,8 @@ def chosen_variables(net: HybridNetwork, variables: Any, most: float = math.inf)
 
 def as_drawn(posterior: Any) -> Any:
     """A picture shows no relative error, so it should not send the network after far tails."""
+    if isinstance(posterior, RecordedPosterior):  # drawn as its bars and boxes are
+        posterior = posterior.line
     return posterior.unchecked() if isinstance(posterior, Posterior) else posterior
 
 
@@ -61,10 +63,10 @@ def _grid(count: int) -> list[Axes]:
 
 def walled_cells(basis: Basis) -> list[tuple[float, float]]:
     """The cells at both of whose ends a spline may jump; a learned spike lies in one."""
-    if not isinstance(basis, Spline):
+    if not isinstance(basis, Spline) or not basis.degree:
         return []
     knots, repeats = np.unique(basis.knots, return_counts=True)
-    is_wall = (repeats > basis.degree) & (knots > knots[0]) & (knots < knots[-1])
+    is_wall = np.r_[len(knots) > 2, repeats[1:-1] > basis.degree, True]
     return [(knots[n], knots[n + 1]) for n in np.flatnonzero(is_wall[:-1] & is_wall[1:])]
 
 

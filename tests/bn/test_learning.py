@@ -121,10 +121,10 @@ def test_the_summary_says_how_each_column_was_read(messy):
     assert summary["read as"].tolist() == [
         *["categories"] * 3,
         "numbers as categories",
-        "real, with ties",
+        "whole numbers",
         "constant",
         "real",
-        "real, with ties, spike at 0 of width 1",
+        "whole numbers, spike at 0",
         "real",
     ]
     assert summary.missing.tolist() == (table.isna() | (table == "?")).sum().tolist()
@@ -202,7 +202,7 @@ def test_columns_that_are_never_present_together():
         {"a": [*np.linspace(0, 1, 30), *[None] * 30], "b": [*[None] * 30, *np.linspace(5, 6, 30)]}
     )
     net = bn.fit(table, [("a", "b")])
-    assert net.summary()["rows used"].tolist() == [30, 0]
+    assert net.summary().missing.tolist() == [30, 30]
     assert net.query("b", {"a": 0.5}).median() == pytest.approx(5.5, abs=0.1)
     assert not bn.fit(table).to_networkx().edges
 
@@ -283,9 +283,10 @@ def test_whole_numbers_keep_their_shares_at_a_sharp_edge(law):
     assert density.cdf(ends + 0.5) - density.cdf(ends - 0.5) == pytest.approx(
         law.pmf(ends), abs=0.02
     )
-    assert density.mean() == pytest.approx(draws.mean(), rel=0.01)
+    assert abs(density.mean() - law.mean()) < abs(draws.mean() - law.mean()) + 0.01 * law.mean()
     assert density.pdf(np.arange(ends[0] - 5, ends[1] + 5)).sum() == pytest.approx(1, abs=0.01)
-    assert density.pdf(ends[0] - 1) > 0
+    assert density.cdf(-1) == 0
+    assert density.pdf(ends[1] + 1) > 0
 
 
 def test_a_global_basis_says_that_it_blurs_a_spike():

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.datasets import load_iris
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
@@ -69,7 +69,11 @@ def test_marks_apply_to_x_alone_and_names_do_not_collide(shop):
 
 def test_model_selection():
     X, y = load_iris(return_X_y=True)
-    assert cross_val_score(make_pipeline(StandardScaler(), bn.Classifier()), X, y, cv=3).min() > 0.9
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    assert (
+        cross_val_score(make_pipeline(StandardScaler(), bn.Classifier()), X, y, cv=folds).min()
+        > 0.9
+    )
     search = GridSearchCV(bn.Classifier(), {"dag": [[], [("y", 3)]]}, cv=2).fit(X, y)
     assert search.best_params_ == {"dag": [("y", 3)]}
 

@@ -119,3 +119,21 @@ def test_query_explains(capsys):
 def test_query_refuses_an_explanation_that_makes_no_sense(words, message, capsys):
     assert main(["bn", "query", "pay.bif", *words.split()]) != 0
     assert message in capsys.readouterr().err
+
+
+def test_weights_hidden_classes_and_counts(capsys):
+    pd.DataFrame({"n": range(12), "rows": 100}).to_csv("counts.csv", index=False)
+    assert main(["bn", "fit", "counts.csv", "--weights", "ROWS", "--out", "counts"]) == 0
+    capsys.readouterr()
+    answers = []
+    for given in ("n>3", "n>=4"):
+        assert main(["bn", "query", "counts", "n", "--given", given]) == 0
+        answers.append(capsys.readouterr().out.splitlines()[1:])
+    assert answers[0] == answers[1]
+    assert graphirl.load("counts").query("n").sf(3) == pytest.approx(8 / 12, abs=0.01)
+    command = "bn fit t.csv --missing ? --drop id kind --out m --hidden"
+    assert main([*command.split(), "sort=2"]) == 0
+    assert graphirl.load("m").query("sort").index.tolist() == [0, 1]
+    with pytest.raises(SystemExit):
+        main([*command.split(), "sort"])
+    assert "NAME=N" in capsys.readouterr().err

@@ -132,3 +132,13 @@ def test_intent_keeps_its_route_model_and_zones():
     model = load("intent-routes", "0.2.0")
     assert model.query(["o"])["west"] == pytest.approx(0.5)
     assert model.query(["o", "a"])["west"] == pytest.approx(2 / 3)
+
+
+def test_a_learned_network_keeps_its_trend_its_counts_and_its_spike():
+    # n is 0 to 11 equally often, weight is 3 n + N(0, 0.01²), and three losses in four are zero.
+    net = load("learned_network", "0.2.0")
+    weight = net.query("weight", {"n": 4})
+    assert [weight.mean(), weight.std()] == pytest.approx([12, 0.01], abs=0.002)
+    assert net.query("loss").point_masses[0] == pytest.approx(0.75, abs=0.01)
+    for n in net.query("n"), load("recorded_posterior", "0.2.0"):
+        assert n.point_masses[3] == pytest.approx(1 / 12, abs=0.005)

@@ -1,7 +1,7 @@
-"""Exact inference for every row of a table, batched over rows that miss the same cells."""
+"""Exact inference for every row of a table, batched over the parts that rows have in common."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,20 @@ from graphirl.bn._cells import (
 )
 from graphirl.bn._infer.engine import Engine
 from graphirl.bn._infer.evidence import Evidence
+from graphirl.bn._infer.parts import Parts, with_ancestors
 from graphirl.errors import DataError, offenders
 from graphirl.motbf.internal import Axis, Domain, Outcome, row_blocks
+from graphirl.progress import progress_bar
 
 _ADVICE = "Pass skip_unknown=True to treat such cells as missing"
+_CELLS_AT_ONCE = 4_000_000
 
 
 class Batch:
-    """A table's cells, as state numbers and reals with NaN for missing, ready to be queried."""
+    """A table's cells, as state numbers and reals with NaN for missing, ready to be queried.
+
+    Private methods take row numbers, and (variable, row) arrays as `parts.py` describes.
+    """
 
     def __init__(
         self,
@@ -36,6 +42,9 @@ class Batch:
         """`limits` replace the domains of the axes."""
         _check_names(axes, frame.columns.tolist())
         self._engine, self._axes, self._index = engine, axes, frame.index
+        self._names = list(engine.tables)
+        numbers = {variable: number for number, variable in enumerate(self._names)}
+        self._parents = [[numbers[p] for p in table.given] for table in engine.tables.values()]
         self.cells = {
             variable: _encode(
                 frame[variable], axis, (limits or {}).get(variable), marks, skip_unknown
@@ -47,8 +56,9 @@ class Batch:
     def log_likelihood(self) -> np.ndarray:
         found = np.empty(len(self._index))
         distinct, twins = self._distinct(np.arange(len(found)))
-        for rows, outcome in self._outcomes(distinct, []):
-            found[rows] = outcome.log_total
+        for rows, cells in self._blocks(distinct):
+            counted = with_ancestors(self._parents, ~np.isnan(cells))
+            found[rows] = self._log_totals(rows, cells, counted)
         return found[twins]
 
     def posteriors(
@@ -62,12 +72,8 @@ class Batch:
         chosen = np.arange(len(self._index)) if rows is None else rows
         found = np.empty((len(self._index), width))
         distinct, twins = self._distinct(chosen)
-        for block, outcome in self._outcomes(distinct, [variable]):
-            if not outcome.marginals:
-                impossible = block[np.broadcast_to(outcome.result <= 0, len(block))]
-                wrong = self._index[chosen[np.isin(twins, impossible)]]
-                raise DataError(f"the network finds these rows impossible: {offenders(wrong)}")
-            found[block] = read(outcome.marginals[variable]).reshape(-1, width)
+        for _, own, marginal in self._posteriors(distinct, [variable]):
+            found[own] = read(marginal).reshape(-1, width)
         return found[twins]
 
     def best_guesses(self, variable: Hashable, rows: np.ndarray | None = None) -> Any:
@@ -75,6 +81,17 @@ class Batch:
         head = self._axes[variable]
         guesses = self.posteriors(variable, lambda found: found.best_guesses(), 1, rows)
         return head.decode(guesses[:, 0].astype(head.dtype))
+
+    def gap_guesses(self) -> dict[Hashable, Any]:
+        """For each column with missing cells, the best guess at each of them."""
+        found = {v: cells.copy() for v, cells in self.cells.items() if np.isnan(cells).any()}
+        distinct, twins = self._distinct(np.arange(len(self._index)))
+        for variable, rows, marginal in self._posteriors(distinct, found):
+            found[variable][rows] = marginal.best_guesses()
+        for variable, cells in found.items():
+            head, guesses = self._axes[variable], cells[twins][np.isnan(self.cells[variable])]
+            found[variable] = head.decode(guesses.astype(head.dtype))
+        return found
 
     def _distinct(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows that repeat no earlier one; and for every row, its twin among those."""
@@ -87,27 +104,78 @@ class Batch:
         distinct = rows[np.unique(kinds, return_index=True)[1]]
         return distinct, distinct[kinds]
 
-    def _outcomes(
-        self, rows: np.ndarray, wanted: list[Hashable]
-    ) -> Iterator[tuple[np.ndarray, Outcome]]:
-        engine, variables = self._engine, list(self.cells)
-        is_seen = np.array([~np.isnan(cells[rows]) for cells in self.cells.values()], dtype=bool)
-        is_seen = is_seen.reshape(len(variables), len(rows))
-        order = np.lexsort([*np.packbits(is_seen, axis=0), np.zeros(len(rows))])
-        changes = np.flatnonzero(np.diff(is_seen[:, order], axis=1).any(axis=0)) + 1
-        for members in np.split(order, changes) if len(rows) else []:
-            seen = [variables[n] for n in np.flatnonzero(is_seen[:, members[0]])]
-            schedule = engine.elimination(Evidence(dict.fromkeys(seen)), wanted, local=bool(wanted))
-            # Restricting a table gathers a few slices of it for each row.
-            for block in row_blocks(len(members), 4 * schedule.memory):
-                picked = rows[members[block]]
+    def _blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        step = max(_CELLS_AT_ONCE // len(self._names), 1)
+        with progress_bar("predicting", True) as self._bar:
+            for block in (rows[start : start + step] for start in range(0, len(rows), step)):
+                absent = np.full(len(block), np.nan)
                 yield (
-                    picked,
-                    engine.run(schedule, Evidence({v: self._points(v, picked) for v in seen})),
+                    block,
+                    np.array(
+                        [self.cells[v][block] if v in self.cells else absent for v in self._names]
+                    ),
                 )
 
-    def _points(self, variable: Hashable, rows: np.ndarray) -> np.ndarray:
-        return self.cells[variable][rows].astype(self._axes[variable].dtype)
+    def _posteriors(
+        self, rows: np.ndarray, variables: Collection[Hashable]
+    ) -> Iterator[tuple[Hashable, np.ndarray, Any]]:
+        """A variable, some of the rows that miss it, and its `Marginal` in those."""
+        is_asked = np.array([[variable in variables] for variable in self._names])
+        for block, cells in self._blocks(rows):
+            wanted = is_asked & np.isnan(cells)
+            counted = with_ancestors(self._parents, wanted | ~np.isnan(cells))
+            for variable, at, marginal in self._marginals(block, cells, counted, wanted):
+                yield self._names[variable], block[at], marginal
+
+    def _log_totals(self, rows: np.ndarray, cells: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """By row, the log of the product of the counted families, with missing cells summed out."""
+        parts, totals = (
+            Parts(self._parents, np.isnan(cells) & counted, counted),
+            np.zeros(len(rows)),
+        )
+        for family, is_known in enumerate(counted & (parts.of_family < 0)):
+            for at, outcome in self._outcomes(cells, np.flatnonzero(is_known), [family], []):
+                totals[at] += outcome.log_total
+        for members, _, families in parts.alike():
+            for at, outcome in self._outcomes(cells, members, families.tolist(), []):
+                totals[at] += outcome.log_total
+        return totals
+
+    def _marginals(
+        self, rows: np.ndarray, cells: np.ndarray, counted: np.ndarray, wanted: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray, Any]]:
+        """As `_posteriors`, with the variable's number and the rows' places among `rows`."""
+        parts = Parts(self._parents, np.isnan(cells) & counted, counted)
+        for members, free, families in parts.alike(among=parts.of_cell[wanted]):
+            asked = free[wanted[free, members[0]]].tolist()
+            for at, outcome in self._outcomes(cells, members, families.tolist(), asked):
+                if not outcome.marginals:
+                    self._refuse(rows[at[np.broadcast_to(outcome.result <= 0, len(at))]])
+                yield from ((v, at, outcome.marginals[self._names[v]]) for v in asked)
+
+    def _outcomes(
+        self, cells: np.ndarray, at: np.ndarray, families: list[int], wanted: list[int]
+    ) -> Iterator[tuple[np.ndarray, Outcome]]:
+        """Contract some families, in rows that miss the same cells of them."""
+        if not len(at):
+            return
+        members = {member for child in families for member in (child, *self._parents[child])}
+        seen = {self._names[m]: cells[m] for m in members if not np.isnan(cells[m, at[0]])}
+
+        def evidence(picked: np.ndarray) -> Evidence:
+            return Evidence({v: x[picked].astype(self._axes[v].dtype) for v, x in seen.items()})
+
+        nodes, asked = ([self._names[number] for number in own] for own in (families, wanted))
+        schedule = self._engine.over(nodes, evidence(at[:1]), asked)
+        # Restricting a table gathers a few slices of it for each row.
+        for block in row_blocks(len(at), 4 * schedule.memory + 1024):
+            yield at[block], self._engine.run(schedule, evidence(at[block]))
+            self._bar.update(len(at[block]))
+
+    def _refuse(self, impossible: np.ndarray) -> NoReturn:
+        twins = self._distinct(np.arange(len(self._index)))[1]
+        wrong = self._index[np.isin(twins, twins[impossible])]
+        raise DataError(f"the network finds these rows impossible: {offenders(wrong)}")
 
 
 def filled(column: pd.Series, rows: np.ndarray, guesses: Any) -> pd.Series:
@@ -116,7 +184,8 @@ def filled(column: pd.Series, rows: np.ndarray, guesses: Any) -> pd.Series:
     cells[rows] = np.asarray(guesses, dtype=object)
     result = pd.Series(cells, column.index, name=column.name)
     if isinstance(guesses, np.ndarray):
-        return result.astype(float)
+        is_whole = column.dtype.kind in "iu" and not (guesses % 1).any()
+        return result.astype(column.dtype if is_whole else float)
     is_plain = not isinstance(column.dtype, pd.CategoricalDtype) and column.notna().any()
     if is_plain or result.isin(getattr(column.dtype, "categories", [])).all():
         return result.astype(column.dtype)

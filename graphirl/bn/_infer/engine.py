@@ -151,6 +151,13 @@ class Engine:
             )
         return self._schedules[key]
 
+    def over(self, nodes: Variables, evidence: Evidence, wanted: Variables) -> Schedule:
+        """Plan for marginals over just these nodes, which the evidence cuts off from the rest."""
+        layout = Layout(self._restricted(nodes, evidence), self._limits)
+        circuit = Circuit(layout, self._order_within(layout))
+        memory = circuit.memory(wanted)
+        return Schedule("variable elimination", tuple(nodes), tuple(wanted), circuit, memory)
+
     def run(self, schedule: Schedule, evidence: Evidence) -> Outcome:
         if schedule.memory > self.memory_limit:
             clique, entries = schedule.circuit.largest_clique()

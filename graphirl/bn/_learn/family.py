@@ -17,6 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from graphirl.bn._learn.backoff import Regressions, products_of_pairs
+from graphirl.bn._learn.rows import Rows
 from graphirl.bn._learn.variables import Real, Variable
 from graphirl.motbf.internal import Axis, local_terms
 
@@ -36,16 +37,12 @@ class Family:
     """A variable and its parents, on some of the rows where all of them are present."""
 
     def __init__(
-        self, child: Variable, parents: Sequence[Variable], rows: np.ndarray, n_folds: int
+        self, child: Variable, parents: Sequence[Variable], rows: Rows, n_folds: int
     ) -> None:
-        """`rows` come shuffled. With one fold every row is trained on, and none held out."""
-        self.child, self.parents = child, parents
-        self.rows = rows[np.all([v.present[rows] for v in (child, *parents)], axis=0)]
-        weights = child.weights[self.rows, None]
-        is_held_out = (np.arange(len(self.rows))[:, None] % n_folds == np.arange(n_folds)) & (
-            n_folds > 1
-        )
-        self._training, self._held_out = weights * ~is_held_out, weights * is_held_out
+        """With one fold every row is trained on, and none held out."""
+        self.child, self.parents, self.n_folds = child, parents, n_folds
+        self.rows = rows.where(np.all([v.present for v in (child, *parents)], axis=0))
+        self._training, self._held_out = self.rows.folds(n_folds)
         self._pooled_by_level: dict[int, np.ndarray] = {}
 
     def axes(self, shape: Shape) -> list[Axis]:
@@ -104,7 +101,7 @@ class Family:
 
     def _terms(self, variables: Sequence[Variable], axes: Sequence[Any]) -> sparse.csr_array:
         """Each row's value of each product of the axes' functions; B-splines integrate to one."""
-        cells = [(v.outcomes if v is self.child else v.cells)[self.rows] for v in variables]
+        cells = [(v.outcomes if v is self.child else v.cells)[self.rows.numbers] for v in variables]
         observed = [x.astype(axis.dtype) for x, axis in zip(cells, axes, strict=True)]
         positions, values = local_terms(axes, observed)
         sizes = [axis.size for axis in axes]
@@ -120,7 +117,7 @@ class Family:
     @cached_property
     def _regressions(self) -> Regressions:
         assert isinstance(self.child, Real)
-        return Regressions(self.child, self.parents, self.rows, self._training)
+        return Regressions(self.child, self.parents, self.rows.numbers, self._training)
 
     def _simple_models(self, axes: list[Any], pooled: np.ndarray) -> list[np.ndarray]:
         if isinstance(self.child, Real):
@@ -128,7 +125,7 @@ class Family:
             return self._regressions.tables(points, axes[-1], pooled)
         selectors = [self._terms([p], [axis]) for p, axis in zip(self.parents, axes, strict=False)]
         return products_of_pairs(
-            selectors, self.child.cells[self.rows].astype(int), self._training, pooled
+            selectors, self.child.cells[self.rows.numbers].astype(int), self._training, pooled
         )
 
     def _blend(

@@ -1,49 +1,42 @@
 """Learn a network from a table."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
-from graphirl.bn._cells import check_table
+from graphirl.bn._cells import check_table, is_missing, read_marks
+from graphirl.bn._learn.check import warn_of_mismatches
+from graphirl.bn._learn.choice import Learned, learn
+from graphirl.bn._learn.classes import class_chances, has_few_labels, with_hidden
 from graphirl.bn._learn.columns import read_column, warn_of_totals
-from graphirl.bn._learn.parameters import learn_table
-from graphirl.bn._learn.structure import STRUCTURES, Rules, Search, limit_splits, numbered_arcs
-from graphirl.bn._learn.variables import Variable
+from graphirl.bn._learn.gaps import Filling
+from graphirl.bn._learn.graphs import Arcs, Wishes, graph_of, read_wishes
+from graphirl.bn._learn.network import LearnedNetwork
+from graphirl.bn._learn.rows import Rows, shuffled, weighted_table
+from graphirl.bn._learn.structure import limit_splits
+from graphirl.bn._learn.trend import Trend
+from graphirl.bn._learn.variables import Categorical, Real, Variable
 from graphirl.bn._network import HybridNetwork, structure_of
 from graphirl.bn._predictions import axis_of
-from graphirl.bn._provenance import distribution_of
-from graphirl.bn._specification.nodes import check_dag
-from graphirl.errors import DataError, ModelError, check_whole, offenders
+from graphirl.errors import DataError, ModelError, check_whole
 from graphirl.labels import label_index
-from graphirl.motbf.internal import Domain, check_domain, check_variables
+from graphirl.motbf.internal import (
+    Domain,
+    Probabilities,
+    Table,
+    Tabulated,
+    check_domain,
+    check_variables,
+)
 from graphirl.progress import progress_bar
-
-Arcs = Iterable[tuple[Hashable, Hashable]]
 
 _IMAGINED_ROWS = 4000  # draws that stand for a prior network
 
-
-class LearnedNetwork(HybridNetwork):
-    """A `HybridNetwork` that `bn.fit` learned, and that knows how its table was read."""
-
-    _report = pd.DataFrame()
-
-    def summary(self) -> pd.DataFrame:
-        """Tabulate how each column was read, its missing cells, the rows used, and its table."""
-        tables = super().summary().drop(columns=["kind", "error"])
-        return pd.concat([self._report, tables], axis=1)
-
-    def _to_state_(self) -> dict[str, Any]:
-        return {**super()._to_state_(), "report": self._report, "missing": self._missing}
-
-    @classmethod
-    def _from_state_(cls, state: Mapping[str, Any]) -> Self:
-        net = super()._from_state_(state)
-        net._report, net._missing = state["report"], state["missing"]
-        return net
+Variables = Mapping[Hashable, Variable]
 
 
 def fit(
@@ -60,14 +53,16 @@ def fit(
     forbidden: Arcs = (),
     max_parents: int = 3,
     missing: Any = (),
+    hidden: Mapping[Hashable, Any] | None = None,
+    weights: Any = None,
     prior: HybridNetwork | None = None,
     prior_rows: float = 100,
     progress: bool = True,
 ) -> LearnedNetwork:
     """Learn a hybrid network with a variable for each column of a table.
 
-    Basis sizes, split points and shrinkage are chosen by cross-validation within the table. Each
-    variable learns from the rows in which it and its parents are present.
+    Each variable gets a table or a trend in its parents, whichever predicts held-out rows better.
+    Rows with missing cells count for all that they do hold.
 
     Parameters
     ----------
@@ -78,9 +73,10 @@ def fit(
     discrete
         The numeric columns that hold categories. By default those with at most ten whole values.
     domains
-        (low, high) for real columns. By default the data's range, and as much again on each side.
+        (low, high) for real columns. By default the data's range, and as much again on each side,
+        but not past zero.
     seed
-        Seeds the folds.
+        Seeds the folds, and the draws for missing cells.
     basis
         "spline", "mop" or "mte".
     structure
@@ -90,6 +86,12 @@ def fit(
         Arcs that the learned graph must have and must not have, and a limit on parents.
     missing
         A value, or a list of them, that marks a missing cell, as empty cells do.
+    hidden
+        For each class that no column holds, or that only a few rows are labelled with: its number
+        of states, or a list of them. `dag` may name it. By default it is a parent of every column.
+    weights
+        A weight for each row, or the name of a column that holds them. Whole numbers count
+        repeated rows. Other weights are relative, as a survey's are.
     prior, prior_rows
         An existing network to start from, and the number of rows that it is worth. Its graph,
         states and domains are the defaults.
@@ -109,128 +111,132 @@ def fit(
         raise DataError("the table has no rows or no columns")
     if basis not in ("spline", "mop", "mte"):
         raise ModelError(f'basis must be "spline", "mop" or "mte", not {basis!r}')
-    marks = tuple(missing) if isinstance(missing, list | tuple | set) else (missing,)
+    if not isinstance(hidden := {} if hidden is None else hidden, Mapping):
+        raise ModelError(f"hidden must map names to numbers of states, not be {hidden!r}")
+    marks, rng = read_marks(missing), np.random.default_rng(check_whole("seed", seed, least=0))
     named = (
         None if discrete is None else [discrete] if isinstance(discrete, str) else list(discrete)
     )
     domains = {name: check_domain(ends, may_be_open=True) for name, ends in (domains or {}).items()}
-    rng, weights, real_rows = (
-        np.random.default_rng(check_whole("seed", seed, least=0)),
-        np.ones(len(frame)),
-        len(frame),
+    frame, weights = weighted_table(frame, weights)
+    frame = frame.drop(
+        columns=[v for v in hidden if v in frame and is_missing(frame[v], marks).all()]
     )
+    if frame.empty:
+        raise DataError("the table has no column to learn from")
+    n_rows = len(frame)
     if prior is not None:
-        frame, weights, named, domains = _with_prior(frame, prior, prior_rows, marks, domains, seed)
+        frame, named, domains = _with_prior(frame, prior, prior_rows, marks, domains, seed)
+        weights = np.append(weights, np.full(_IMAGINED_ROWS, prior_rows / _IMAGINED_ROWS))
         dag = structure_of(prior) if dag is None else dag
-    check_variables(dict.fromkeys(frame.columns), [*(named or []), *domains])
-    variables = {
-        name: read_column(
-            frame[name],
-            weights,
-            marks,
-            None if named is None else name in named,
-            domains.get(name),
-            basis == "spline",
-        )
-        for name in frame.columns
-    }
+    check_variables(dict.fromkeys([*frame.columns, *hidden]), [*(named or []), *domains])
+    variables = {}
+    for name in frame.columns:
+        is_discrete = name in hidden or (None if named is None else name in named)
+        options = marks, is_discrete, domains.get(name), basis == "spline"
+        variables[name] = read_column(frame[name], weights, *options)
     warn_of_totals(variables.values())
-    rows = rng.permutation(len(frame))
+    variables = with_hidden(variables, hidden, weights)
+    required, forbidden = list(required), list(forbidden)
+    if dag is None:
+        plan: Any = read_wishes(
+            variables, structure, target, required, forbidden, max_parents, hidden
+        )
+    elif required or forbidden or target is not None:
+        raise ModelError(
+            "required, forbidden and target guide the search for a graph, but dag= gives one"
+        )
+    else:
+        plan = graph_of(variables, dag)
+
     with progress_bar("learning", progress) as bar:
-        if dag is None:
-            graph = _learn_graph(
-                variables,
-                rows,
-                structure,
-                target,
-                list(required),
-                list(forbidden),
-                max_parents,
-                bar,
-            )
-        elif list(required) or list(forbidden) or target is not None:
-            raise ModelError(
-                "required, forbidden and target guide the search for a graph, but dag= gives one"
-            )
-        else:
-            graph = _graph_of(variables, dag)
-        limit_splits(graph, variables)
-        report = []
-        for name, variable in variables.items():
-            table, n_rows = learn_table(
-                variable, [variables[p] for p in graph.pred[name]], rows, basis
-            )
-            graph.nodes[name]["distribution"] = distribution_of(table)
-            gaps = int((~variable.present[:real_rows]).sum())
-            report.append((variable.reading, gaps, n_rows - (len(frame) - real_rows)))
+        graph, filled, rows = _graph_and_rows(variables, plan, hidden, rng, bar)
+        limit_splits(graph, filled)
+        learned = {}
+        for name in nx.topological_sort(graph):
+            learned[name] = learn(filled[name], [filled[p] for p in graph.pred[name]], rows, basis)
             bar.update()
-    net = LearnedNetwork(graph)
+    warn_of_mismatches({name: own.law for name, own in learned.items()}, variables, rng)
+    net = _network(graph, variables, learned, n_rows)
     net._missing = marks
+    return net
+
+
+def _graph_and_rows(
+    variables: Variables,
+    plan: nx.DiGraph | Wishes,
+    hidden: Collection[Hashable],
+    rng: np.random.Generator,
+    bar: tqdm,
+) -> tuple[nx.DiGraph, Variables, Rows]:
+    """The graph, and the variables and rows to fit it to, with draws in the gaps that matter.
+
+    With gaps this is structural EM (Friedman 1997). A first graph comes from the rows that hold
+    each family. It fills the table, on which all graphs can then be compared over the same rows.
+    """
+    rows = shuffled(next(iter(variables.values())).weights, rng)
+    wishes, given = (plan, None) if isinstance(plan, Wishes) else (None, plan)
+    if all(variable.present.all() for variable in variables.values()):
+        return wishes.search(variables, rows, bar) if wishes else given, variables, rows
+    filling = Filling(variables, rows, rng)
+    _guess_classes(filling, given, wishes.start if wishes else given, hidden, rng)
+    observed = np.array([~np.isnan(cells) for cells in filling.cells.values()])
+    graph = wishes.search(filling.variables(), filling.originals, bar) if wishes else given
+    if wishes or filling.has_gaps_in(graph):
+        filling.start(graph)
+        filling.improve(graph, bar)
+        if wishes and not observed.all():
+            graph = wishes.search(filling.variables(), filling.originals, bar, graph, observed)
+        filling.improve(graph, bar)
+    return graph, filling.variables(graph), filling.rows
+
+
+def _guess_classes(
+    filling: Filling,
+    given: nx.DiGraph | None,
+    known: nx.DiGraph,
+    hidden: Collection[Hashable],
+    rng: np.random.Generator,
+) -> None:
+    """Fill in the hidden variables, and the columns with few labels, from their neighbours."""
+    moral = nx.moral_graph(known)
+    # From the bottom up, so that a class of classes has something to go on.
+    for name in reversed(list(nx.topological_sort(known))):
+        variable = filling.read[name]
+        if name in hidden and not known.out_degree(name) and not variable.present.any():
+            raise ModelError(f"hidden variable {name!r} has no children, so nothing tells of it")
+        if name not in hidden and not has_few_labels(variable, filling.originals):
+            continue
+        assert isinstance(variable, Categorical)
+        near = moral[name] if given is not None or name in hidden else known
+        others = [
+            v for n, v in filling.variables().items() if n in near and n != name and v.present.any()
+        ]
+        if others:
+            is_linked = given is None or bool(given.subgraph(v.name for v in others).edges)
+            chances, agrees = class_chances(variable, others, filling.originals, is_linked, rng)
+            if agrees or name in hidden:
+                drawn = Probabilities(variable.states, chances).draw(rng.random(len(chances)))
+                filling.cells[name] = np.where(variable.present, variable.cells, drawn)
+
+
+def _network(
+    graph: nx.DiGraph, variables: Variables, learned: Mapping[Hashable, Learned], n_rows: int
+) -> LearnedNetwork:
+    """`n_rows` leaves out those that were drawn from a prior network."""
+    fits = {name: Tabulated(Table(own.table), own.error) for name, own in learned.items()}
+    trends = {name: own.law for name, own in learned.items() if isinstance(own.law, Trend)}
+    net = LearnedNetwork._of(graph, fits, trends)
+    reals = {name: v for name, v in variables.items() if isinstance(v, Real)}
+    net._read_as({n: v.recording for n, v in reals.items()}, {n: v.reach for n, v in reals.items()})
+    report = [
+        (v.reading, int((~v.present[:n_rows]).sum()), learned[name].n_rows - len(v.cells) + n_rows)
+        for name, v in variables.items()
+    ]
     net._report = pd.DataFrame(
         report, label_index(variables, "variable"), ["read as", "missing", "rows used"]
     )
     return net
-
-
-def _graph_of(variables: Mapping[Hashable, Variable], dag: nx.DiGraph | Arcs) -> nx.DiGraph:
-    if isinstance(dag, nx.Graph):
-        check_dag(dag)
-        check_variables(variables, dag)
-    graph = nx.DiGraph()
-    graph.add_nodes_from(variables)
-    graph.add_edges_from(
-        _checked_arcs(variables, dag.edges() if isinstance(dag, nx.Graph) else dag)
-    )
-    check_dag(graph)
-    return graph
-
-
-def _checked_arcs(
-    variables: Mapping[Hashable, Variable], arcs: Arcs
-) -> list[tuple[Hashable, Hashable]]:
-    listed = list(arcs)
-    if wrong := [arc for arc in listed if not isinstance(arc, tuple | list) or len(arc) != 2]:
-        raise ModelError(f"an arc is a (parent, child) pair, not {offenders(wrong)}")
-    check_variables(variables, [end for arc in listed for end in arc])
-    return [(parent, child) for parent, child in listed]
-
-
-def _learn_graph(
-    variables: Mapping[Hashable, Variable],
-    rows: np.ndarray,
-    structure: str,
-    target: Hashable | None,
-    required: list[tuple[Hashable, Hashable]],
-    forbidden: Sequence[tuple[Hashable, Hashable]],
-    max_parents: int,
-    bar: Any,
-) -> nx.DiGraph:
-    if structure not in STRUCTURES:
-        raise ModelError(f"structure must be one of {STRUCTURES}, not {structure!r}")
-    if (structure == "tan") != (target is not None):
-        raise ModelError('structure="tan" and target= go together')
-    required, forbidden = _checked_arcs(variables, required), _checked_arcs(variables, forbidden)
-    if both := [arc for arc in required if arc in forbidden]:
-        raise ModelError(f"{offenders(both)} cannot be both required and forbidden")
-    if target is not None:
-        required += [(target, v) for v in variables if v != target and (target, v) not in forbidden]
-    start = _graph_of(variables, required)
-    if crowded := [
-        v for v, n in start.in_degree if n > check_whole("max_parents", max_parents, least=0)
-    ]:
-        raise ModelError(f"the required arcs give {offenders(crowded)} over {max_parents} parents")
-    if structure != "hill-climbing":
-        max_parents = min(max_parents, 1 if target is None else 2)
-    names = list(variables)
-    numbers = {name: number for number, name in enumerate(names)}
-    rules = Rules(numbered_arcs(required, numbers), numbered_arcs(forbidden, numbers), max_parents)
-    search = Search(list(variables.values()), rules, rows, bar)
-    search.grow_tree()
-    if structure == "hill-climbing":
-        search.climb()
-    return _graph_of(
-        variables, [(names[parent], names[child]) for parent, child in search.graph.edges]
-    )
 
 
 def _with_prior(
@@ -240,8 +246,8 @@ def _with_prior(
     marks: tuple[Any, ...],
     domains: Mapping[Hashable, Domain],
     seed: int,
-) -> tuple[pd.DataFrame, np.ndarray, list[Hashable], dict[Hashable, Domain]]:
-    """Add draws from a prior network to a table: its rows, their weights, kinds and domains."""
+) -> tuple[pd.DataFrame, list[Hashable], dict[Hashable, Domain]]:
+    """Add draws from a prior network to a table: its rows, kinds and domains."""
     if not isinstance(prior, HybridNetwork) or not 0 < worth < np.inf:
         raise ModelError("prior must be a HybridNetwork, and prior_rows a positive number")
     check_variables(dict.fromkeys(prior.variables), frame.columns)
@@ -258,5 +264,4 @@ def _with_prior(
             states = label_index(dict.fromkeys([*head.states, *joined[variable].dropna()]))
             joined[variable] = pd.Categorical(joined[variable], states)
             discrete.append(variable)
-    weights = np.append(np.ones(len(frame)), np.full(_IMAGINED_ROWS, worth / _IMAGINED_ROWS))
-    return joined, weights, discrete, domains
+    return joined, discrete, domains

@@ -1,67 +1,52 @@
-"""Choose each table's shape and shrinkage on the training rows, then fit it to all of them."""
+"""Choose each table's shape and shrinkage by cross-validation, and give it its final form."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from graphirl.bn._learn.family import Family, Shape
 from graphirl.bn._learn.variables import HEAD_CELLS, Real, Variable
 from graphirl.errors import LimitError, offenders
-from graphirl.motbf import MOP, MTE, Conditional
+from graphirl.motbf import MOP, MTE, Cells, Conditional, Hats, Spline
 from graphirl.motbf.internal import Table, restated
 
-TABLE_BUDGET = 60_000  # coefficients
+TABLE_BUDGET, QUICK_BUDGET = 60_000, 20_000  # coefficients
 LARGEST_TABLE = 2_000_000  # where discrete parents alone pass the budget
+QUICK_STRENGTHS = (10.0, 200.0)
 _STRENGTHS = (2.0, 10.0, 50.0, 500.0)
-_CHOOSING_ROWS = 6000
 _WORTHWHILE = 0.5  # nats, over all held-out rows
 _GLOBAL_SIZES = (5, 9, 13, 17, 25, 33)
+_FEW_WHOLE_NUMBERS = 40  # in a column's range, up to which each gets an entry to itself
+_WHOLE_BUDGET = 5 * TABLE_BUDGET
 
 
-class Learned(NamedTuple):
-    table: Conditional
-    n_rows: int
-
-
-def learn_table(
-    child: Variable, parents: Sequence[Variable], rows: np.ndarray, basis: str
-) -> Learned:
-    """`rows` lists every row, shuffled."""
-    whole = Family(child, parents, rows, 1)
-    sample = Family(child, parents, whole.rows[:_CHOOSING_ROWS], 5 if len(whole.rows) < 1500 else 3)
-    shape = first_shape(sample, TABLE_BUDGET)
-    if (size := sample.size(shape)) > LARGEST_TABLE:
-        raise LimitError(
-            f"the table of {child.name!r} given {offenders([p.name for p in parents])} needs "
-            f"{size:,} coefficients or more, and the limit is {LARGEST_TABLE:,}. "
-            "Give it fewer parents"
-        )
-    if not len(whole.rows):  # no row has them all, so nothing is known of the parents' effect
-        pooled = learn_table(child, [], rows, basis).table
-        given, _ = _public_axes(sample, shape)
-        sizes = [axis.size for axis in given.values()]
-        return Learned(
-            Conditional(pooled.head, np.tile(pooled.coefficients, (*sizes, 1)), given), 0
-        )
-    shape, strength = _search(sample, shape)
-    given, head = _public_axes(whole, shape)
-    table = Conditional(head, whole.table(shape, strength), given)
-    if basis != "spline" and isinstance(child, Real):
-        table = _in_global_basis(table, sample, MOP if basis == "mop" else MTE)
-    return Learned(table, len(whole.rows))
-
-
-def _public_axes(family: Family, shape: Shape) -> tuple[dict[Hashable, Any], Any]:
+def conditional_of(family: Family, shape: Shape, coefficients: np.ndarray) -> Conditional:
     *given, head = (axis.public for axis in family.axes(shape))
-    return dict(zip((parent.name for parent in family.parents), given, strict=True)), head
+    names = (parent.name for parent in family.parents)
+    return Conditional(head, coefficients, dict(zip(names, given, strict=True)))
 
 
 def first_shape(family: Family, budget: int) -> Shape:
-    """A shape that suits the number of rows, made coarser until it is within the budget."""
-    head = int(np.clip(np.log2(len(family.rows) + 1) / 2 + 1.5, 1, 7))
-    level = 3 if len(family.rows) < 1500 else 4
+    """A shape that suits the number of rows, within the budget if it can be."""
+    head = int(np.clip(np.log2(family.rows.count + 1) / 2 + 1.5, 1, 7))
+    level = 3 if family.rows.count < 1500 else 4
     shape = Shape(head, tuple(min(level, parent.finest) for parent in family.parents))
+    return coarsened(family, shape, budget)
+
+
+def checked_shape(family: Family) -> Shape:
+    shape = first_shape(family, TABLE_BUDGET)
+    if (size := family.size(shape)) > LARGEST_TABLE:
+        raise LimitError(
+            f"the table of {family.child.name!r} given "
+            f"{offenders([parent.name for parent in family.parents])} needs {size:,} coefficients "
+            f"or more, and the limit is {LARGEST_TABLE:,}. Give it fewer parents"
+        )
+    return shape
+
+
+def coarsened(family: Family, shape: Shape, budget: int) -> Shape:
     while family.size(shape) > budget:
         levels = [
             n if isinstance(p, Real) else 0
@@ -79,17 +64,22 @@ def first_shape(family: Family, budget: int) -> Shape:
     return shape
 
 
-def _search(family: Family, shape: Shape) -> tuple[Shape, float]:
-    """Climb through neighbouring shapes by held-out likelihood."""
+def best_shape(
+    family: Family, shape: Shape, hopeless: float = -np.inf
+) -> tuple[Shape, float, np.ndarray]:
+    """Climb through neighbouring shapes, unless the first scores below `hopeless`.
+
+    Returns the shape, its strength, and the held-out log-likelihood of each row.
+    """
     scores: dict[Shape, np.ndarray] = {}
 
     def score(candidate: Shape) -> float:
         if candidate not in scores:
-            scores[candidate] = family.held_out(candidate, _STRENGTHS).sum(axis=0)
-        return scores[candidate].max()
+            scores[candidate] = family.held_out(candidate, _STRENGTHS)
+        return scores[candidate].sum(axis=0).max()
 
     best = score(shape)
-    for _ in range(len(HEAD_CELLS)):
+    for _ in range(len(HEAD_CELLS) if best >= hopeless else 0):
         before = shape
         for axis, change in _moves(family):
             while (moved := _moved(shape, axis, change)) and _is_allowed(family, moved):
@@ -98,7 +88,8 @@ def _search(family: Family, shape: Shape) -> tuple[Shape, float]:
                 shape, best = moved, score(moved)
         if shape == before:
             break
-    return shape, _STRENGTHS[int(scores[shape].argmax())]
+    chosen = int(scores[shape].sum(axis=0).argmax())
+    return shape, _STRENGTHS[chosen], scores[shape][:, chosen]
 
 
 def _is_allowed(family: Family, shape: Shape) -> bool:
@@ -131,11 +122,54 @@ def _moved(shape: Shape, axis: int | str, change: int) -> Shape | None:
     return shape._replace(parents=tuple(levels))
 
 
-def _in_global_basis(
-    table: Conditional, family: Family, kind: type[MOP] | type[MTE]
+def on_whole_numbers(
+    table: Conditional, child: Variable, parents: Sequence[Variable]
 ) -> Conditional:
+    """Make a table level across the box of each spike and, if there are few, of each whole number.
+
+    It is unchanged at the recorded values. Summing a variable out then agrees with observing it.
+    """
+    array, axes = table.coefficients, [*table.given.values(), table.head]
+    for place, variable in enumerate([*parents, child]):
+        if not isinstance(variable, Real):
+            continue
+        make = _level_head if variable is child else _level_splits
+        if level := make(variable, axes[place]):
+            basis, points = level
+            if array.size / array.shape[place] * basis.size <= _WHOLE_BUDGET:
+                array = np.moveaxis(np.tensordot(axes[place](points), array, (1, place)), 0, place)
+                axes[place] = basis
+    return Conditional(axes[-1], array, dict(zip(table.given, axes[:-1], strict=True)))
+
+
+def _level_head(variable: Real, head: Any) -> tuple[Any, np.ndarray] | None:
+    """A new basis, and the recorded value that each of its functions stands for."""
+    low, high = head.domain
+    if not variable.recording.is_whole or high - low > 3 * _FEW_WHOLE_NUMBERS + 3:
+        return None
+    return Spline(np.arange(low, high + 0.5), degree=0), np.arange(low + 0.5, high)
+
+
+def _level_splits(variable: Real, splits: Any) -> tuple[Any, np.ndarray] | None:
+    """As `_level_head`, for a parent."""
+    low, high = np.floor(splits.domain[0]), np.ceil(splits.domain[1])
+    if not isinstance(splits, Hats):
+        return None
+    if variable.recording.is_whole and high - low <= _FEW_WHOLE_NUMBERS:
+        return Cells(np.arange(low - 0.5, high + 1)), np.arange(low, high + 1)
+    if not len(variable.spikes):
+        return None
+    walls = variable.spikes[:, None] + variable.step * np.array([-0.501, -0.499, 0.499, 0.501])
+    walls = walls[(walls > splits.domain[0]) & (walls < splits.domain[1])]
+    hats = Hats(np.unique([*splits.breaks, *walls]))
+    is_wall = np.isin(hats.breaks, walls)
+    return hats, np.where(is_wall, variable.recording.recorded(hats.breaks), hats.breaks)
+
+
+def in_global_basis(table: Conditional, family: Family, basis: str) -> Conditional:
     """Restate a spline table in the smallest basis that loses little of its likelihood."""
-    cells = {v.name: v.cells[family.rows] for v in (*family.parents, family.child)}
+    kind = MOP if basis == "mop" else MTE
+    cells = {v.name: v.cells[family.rows.numbers] for v in (*family.parents, family.child)}
     points = {
         v.name: cells[v.name] if isinstance(v, Real) else cells[v.name].astype(np.intp)
         for v in (*family.parents, family.child)

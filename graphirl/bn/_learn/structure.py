@@ -14,7 +14,9 @@ import numpy as np
 from tqdm import tqdm
 
 from graphirl.bn._learn.family import Family, Shape
-from graphirl.bn._learn.parameters import TABLE_BUDGET, first_shape
+from graphirl.bn._learn.parameters import QUICK_BUDGET, QUICK_STRENGTHS, TABLE_BUDGET, first_shape
+from graphirl.bn._learn.regression import Form, Regression
+from graphirl.bn._learn.rows import Rows
 from graphirl.bn._learn.variables import PARENT_CELLS, Categorical, Real, Variable
 from graphirl.contraction import cliques, min_fill_order
 
@@ -22,9 +24,10 @@ STRUCTURES = ("hill-climbing", "chow-liu", "tan")
 LARGEST_CLIQUE = 5_000_000  # entries, with a real variable counted as `_REAL_STATES`
 _REAL_STATES = 36
 _LARGEST_FITTED_CLIQUE = 20_000_000
-_SCORING_ROWS, _SCORING_BUDGET, _STRENGTHS = 5000, 20_000, (10.0, 200.0)
+_SCORING_ROWS = 5000
 _CANDIDATES = 12  # possible parents of each variable
 _ARC_PRICE = 3.0  # nats, since the best of many noisy scores flatters
+_WIDENING_ROWS = 200  # from which a trend is scored with a scale that varies
 
 Arc = tuple[int, int]
 Change = dict[int, frozenset[int]]  # new parents, by child
@@ -40,14 +43,28 @@ class Rules:
 
 
 class Search:
-    """A graph that is improved step by step, with every score that has been computed."""
+    """A graph that is improved step by step, with every score that has been computed.
+
+    Where draws have filled the gaps, `observed` marks the (variable, row) cells that were not.
+    """
 
     def __init__(
-        self, variables: Sequence[Variable], rules: Rules, rows: np.ndarray, bar: tqdm
+        self,
+        variables: Sequence[Variable],
+        rules: Rules,
+        rows: Rows,
+        bar: tqdm,
+        observed: np.ndarray | None = None,
     ) -> None:
         self._variables, self._rules, self._bar = variables, rules, bar
         self._rows = rows[:_SCORING_ROWS]
         self._n_folds = 4 if len(self._rows) < 1500 else 2
+        self._prices = np.full((len(variables), len(variables)), _ARC_PRICE)
+        if observed is not None:
+            # Draws repeat whatever the observed rows showed by chance, so an arc that few rows
+            # bear witness to has to gain that much more.
+            seen = 1.0 * observed[:, self._rows.numbers]
+            self._prices *= len(self._rows) / (seen @ seen.T + 1e-9)
         self._scores: dict[tuple[int, frozenset[int]], float] = {}
         self._alone: dict[int, np.ndarray] = {}
         self._arcs = [
@@ -127,11 +144,12 @@ class Search:
         if parents and (child, parents) not in self._scores:
             variables = [self._variables[parent] for parent in sorted(parents)]
             family = Family(self._variables[child], variables, self._rows, self._n_folds)
-            shape, score = first_shape(family, _SCORING_BUDGET), -1e12
+            shape, score = first_shape(family, QUICK_BUDGET), -1e12
             if len(family.rows) and family.size(shape) <= TABLE_BUDGET:
-                score = family.held_out(shape, _STRENGTHS).sum(axis=0).max()
-                score -= self._held_out_alone(child)[family.rows].sum()
-            self._scores[child, parents] = score - _ARC_PRICE * len(parents)
+                score = family.held_out(shape, QUICK_STRENGTHS).sum(axis=0).max()
+                score = max([score, *map(np.sum, _held_out_trend(family))])
+                score -= self._held_out_alone(child)[family.rows.numbers].sum()
+            self._scores[child, parents] = score - self._prices[child, list(parents)].sum()
             self._bar.update()
         return self._scores.get((child, parents), 0.0)
 
@@ -139,11 +157,23 @@ class Search:
         """By row of the table, for the best of a few heads: a parent must not win by smoothing."""
         if child not in self._alone:
             family = Family(self._variables[child], [], self._rows, self._n_folds)
-            finest = first_shape(family, _SCORING_BUDGET).head
+            finest = first_shape(family, QUICK_BUDGET).head
             tried = [family.held_out(Shape(level, ()), [1.0])[:, 0] for level in range(finest + 1)]
             self._alone[child] = np.zeros(len(family.child.cells))
-            self._alone[child][family.rows] = max(tried, key=np.sum)
+            self._alone[child][family.rows.numbers] = max(
+                tried + _held_out_trend(family), key=np.sum
+            )
         return self._alone[child]
+
+
+def _held_out_trend(family: Family) -> list[np.ndarray]:
+    """The rows' scores under a trend with a Gaussian residual, if the family can have one."""
+    child, parents, rows = family.child, family.parents, family.rows
+    if not (isinstance(child, Real) and Regression.is_possible(child, parents, rows)):
+        return []
+    widens = rows.count >= _WIDENING_ROWS and any(isinstance(p, Real) for p in parents)
+    form = Form(scales_by_state=True, widens=widens)
+    return [Regression(child, parents, rows).held_out(form, family.n_folds)]
 
 
 def limit_splits(graph: nx.DiGraph, variables: Mapping[Hashable, Variable]) -> None:
@@ -168,7 +198,19 @@ def limit_splits(graph: nx.DiGraph, variables: Mapping[Hashable, Variable]) -> N
             finest.finest -= 1
 
 
-def _promising_arcs(variables: Sequence[Variable], rows: np.ndarray) -> list[Arc]:
+def most_telling(
+    child: Variable, others: Sequence[Variable], rows: Rows, most: int
+) -> list[Variable]:
+    """The few variables that share the most information with one, and fit in a table with it."""
+    own, chosen = _coarse_bins(child, rows), list[Variable]()
+    for other in sorted(others, key=lambda other: -_information(own, _coarse_bins(other, rows))):
+        sizes = (v.size if isinstance(v, Categorical) else 8 for v in (child, other, *chosen))
+        if len(chosen) < most and (not chosen or prod(sizes) <= TABLE_BUDGET):
+            chosen.append(other)
+    return chosen
+
+
+def _promising_arcs(variables: Sequence[Variable], rows: Rows) -> list[Arc]:
     """For each variable, arcs from those with which its coarse bins share the most information."""
     varying = [n for n, v in enumerate(variables) if v.reading != "constant"]
     if len(varying) <= _CANDIDATES + 1:
@@ -181,8 +223,8 @@ def _promising_arcs(variables: Sequence[Variable], rows: np.ndarray) -> list[Arc
     return arcs
 
 
-def _coarse_bins(variable: Variable, rows: np.ndarray) -> np.ndarray:
-    cells = variable.cells[rows]
+def _coarse_bins(variable: Variable, rows: Rows) -> np.ndarray:
+    cells = variable.cells[rows.numbers]
     if isinstance(variable, Real):
         cells = np.where(
             np.isnan(cells), np.nan, np.digitize(variable.scores(cells), [-1, -0.3, 0.3, 1])

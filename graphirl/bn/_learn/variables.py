@@ -3,16 +3,16 @@
 Cells are floats, NaN where missing. A *level* indexes a ladder of ever finer choices.
 """
 
+import copy
 from collections.abc import Hashable
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from graphirl.motbf import Cells, Hats, Spline
-from graphirl.motbf.internal import Axis, ContinuousAxis, DiscreteAxis, Domain
+from graphirl.motbf.internal import Axis, ContinuousAxis, DiscreteAxis, Domain, Recording
 
 HEAD_CELLS = (1, 2, 3, 4, 6, 9, 13, 18, 26, 36, 50)
 PARENT_CELLS = (1, 2, 4, 8, 16, 32)  # nested, so that a variable's children share split points
@@ -20,17 +20,35 @@ _TAIL_STRETCH = 1.5  # split points lie at the quantiles of a Gaussian this much
 _SPIKE_SHARE, _SPIKE_HEIGHT, _SPIKE_ROWS = 0.05, 6, 20
 _EDGE_ROWS = 3  # an extreme value that recurs is where the column stops
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly, however few are taken
+_LARGEST_WHOLE = 1e14  # beyond this, floats cannot hold the walls between whole numbers
+_UNSEEN_ROWS = 5  # past zero, if a Gaussian would have had this many there, zero is a true bound
+_ANY = 1e300
+_COMMON_STATES = 50
+
+
+class Reach(NamedTuple):
+    """The values of a real column that may be given as evidence, and those that get a score."""
+
+    given: Domain
+    scored: Domain
 
 
 class Variable:
     """What both kinds of column have."""
 
     reading: str
+    recording = Recording()
 
     def __init__(self, name: Hashable, cells: np.ndarray, weights: np.ndarray) -> None:
         self.name, self.cells, self.weights = name, cells, weights
         self.present = ~np.isnan(cells)
         self.finest = len(PARENT_CELLS) - 1  # the highest level at which it may act on a child
+
+    def with_cells(self, cells: np.ndarray, weights: np.ndarray) -> Self:
+        """The column as it was read, over other cells: copies of rows, or with gaps filled."""
+        other = copy.copy(self)
+        other.cells, other.weights, other.present = cells, weights, ~np.isnan(cells)
+        return other
 
     @property
     def outcomes(self) -> np.ndarray:
@@ -60,6 +78,7 @@ class Categorical(Variable):
     ) -> None:
         super().__init__(name, cells, weights)
         self.states, self.reading, self._axis = states, reading, DiscreteAxis(states)
+        self.size = len(states)
 
     def head(self, level: int) -> DiscreteAxis:
         return self._axis
@@ -70,15 +89,19 @@ class Categorical(Variable):
     def predictors(self, values: np.ndarray) -> np.ndarray:
         return 1.0 * (values[:, None] == self._common_states)
 
-    @cached_property
+    @property
     def _common_states(self) -> np.ndarray:
-        return np.argsort(-np.bincount(self.cells[self.present].astype(int)), kind="stable")[:50]
+        if self.size <= _COMMON_STATES:
+            return np.arange(self.size)
+        rows = np.bincount(self.cells[self.present].astype(int), minlength=self.size)
+        return np.argsort(-rows, kind="stable")[:_COMMON_STATES]
 
 
 class Real(Variable):
     """A real column. A value far more frequent than its neighbours is a *spike*.
 
-    A spike gets a narrow box of its own, as wide as the column's last decimal place. An *edge*
+    A spike gets a narrow box of its own, as wide as the column's last decimal place; see
+    `Recording`. An *edge*
     is a least or greatest value that recurs, as zero does among counts; the density may jump at a
     wall just beyond it.
     """
@@ -92,18 +115,12 @@ class Real(Variable):
         is_spline: bool,
     ) -> None:
         super().__init__(name, cells, weights)
-        self._distinct, inverse, rows = np.unique(
-            cells[self.present], return_inverse=True, return_counts=True
-        )
-        self._masses = np.bincount(inverse, weights[self.present]) / weights[self.present].sum()
-        low, high = self._distinct[[0, -1]]
+        rows, (low, high) = self._tally(), self._distinct[[0, -1]]
         span = high - low or min(np.ptp(domain or (0, 1)) / 10, max(abs(low), 1.0))
-        self.step = _recording_step(self._distinct, span)
-        margin = span * (1.0 if is_spline else 0.1) + self.step
-        ends = np.array(domain or (-np.inf, np.inf))
-        self.domain: Domain = tuple(
-            np.where(np.isinf(ends), [low - margin, high + margin], ends).tolist()
+        is_whole = bool(
+            low < high and max(-low, high) < _LARGEST_WHOLE and not (self._distinct % 1).any()
         )
+        self.step = 1.0 if is_whole else _recording_step(self._distinct, span)
 
         beside = np.median(
             [np.roll(np.pad(self._masses, 2), shift)[2:-2] for shift in (-2, -1, 1, 2)], axis=0
@@ -112,19 +129,64 @@ class Real(Variable):
         is_spike = (self._masses > _SPIKE_SHARE) & (rows >= _SPIKE_ROWS)
         is_spike &= (self._masses > _SPIKE_HEIGHT * beside) & (self._masses > 3 * tallest)
         self.spikes = self._distinct[is_spike]
-        self._smooth = np.where(is_spike, 1e-9, self._masses)
+        has_boxes = is_spline and not is_whole
+        self.recording = Recording(is_whole, tuple(self.spikes.tolist()) * has_boxes, self.step)
+        self.domain, self.reach = self._bound(
+            domain, span * (1.0 if is_spline else 0.1) + self.step
+        )
+        self._typical_gap = self._find_typical_gap()
         self._edges = [
             self._edge(end, neighbour)
             for end, neighbour in ((0, 1), (-1, -2))
             if len(rows) > 1 and rows[end] >= _EDGE_ROWS and not is_spike[end]
         ]
-        self.reading = "real"
-        if len(self._distinct) < self.present.sum() / 2:
+        self.reading = "whole numbers" if is_whole else "real"
+        if not is_whole and len(self._distinct) < self.present.sum() / 2:
             self.reading += ", with ties"
         if len(self.spikes):
             self.reading += f", spike at {', '.join(f'{spike:g}' for spike in self.spikes)}"
-            self.reading += f" of width {self.step:.3g}"
+
+    def with_cells(self, cells: np.ndarray, weights: np.ndarray) -> Self:
+        other = super().with_cells(cells, weights)
+        other._tally()
+        return other
+
+    def _tally(self) -> np.ndarray:
+        """Find the distinct values and their shares, and return the number of rows with each."""
+        self._distinct, inverse, rows = np.unique(
+            self.cells[self.present], return_inverse=True, return_counts=True
+        )
+        weights = self.weights[self.present]
+        self._masses = np.bincount(inverse, weights) / weights.sum()
+        self._distinct_scores = ndtri(
+            (np.cumsum(self._masses) - self._masses / 2).clip(1e-12, 1 - 1e-12)
+        )
+        self.mean = float(self._masses @ self._distinct)
+        self.deviation = float(np.sqrt(self._masses @ (self._distinct - self.mean) ** 2)) or 1.0
         self._made: dict[Any, Any] = {}
+        return rows
+
+    def _bound(self, given: Domain | None, margin: float) -> tuple[Domain, Reach]:
+        """The domain, and the reach. A column that keeps to one side of zero stays there."""
+        ends, extremes = np.array(given or (-np.inf, np.inf)), self._distinct[[0, -1]]
+        sides = np.array([-1, 1])
+        wide = np.where(np.isinf(ends), extremes + sides * margin, ends)
+        stops = (
+            np.isinf(ends) & (sides * extremes <= 0) & (sides * wide > 0) & (np.ptp(extremes) > 0)
+        )
+        unseen = self.present.sum() * ndtr(-abs(self.mean) / self.deviation)
+        is_hard = stops & (unseen > _UNSEEN_ROWS)
+        reach = (np.where(is_hard, 0.0, own).tolist() for own in (wide, ends.clip(-_ANY, _ANY)))
+        return self.recording.stretch(*np.where(stops, 0.0, wide)), Reach(*map(tuple, reach))
+
+    @property
+    def _smooth(self) -> np.ndarray:
+        return np.where(np.isin(self._distinct, self.spikes), 1e-9, self._masses)
+
+    @property
+    def least_deviation(self) -> float:
+        """The narrowest Gaussian that is no mere fit to the rounding."""
+        return self.step * (0.6 if self.recording.is_whole else 0.4)
 
     def head(self, level: int) -> ContinuousAxis:
         if level not in self._made:
@@ -149,6 +211,7 @@ class Real(Variable):
             splits = self._quantiles(PARENT_CELLS[level], thinned=False)
             if through == "cells":
                 splits = np.concatenate(self._around_spikes(splits, self.step / 2))
+                splits = np.floor(splits) + 0.5 if self.recording.is_whole else splits
             else:  # a spike has a hat to itself
                 near = np.searchsorted(self._distinct, self.spikes)[:, None] + [-1, 0, 1]
                 splits = np.append(splits, self._distinct[near.clip(0, len(self._distinct) - 1)])
@@ -158,7 +221,7 @@ class Real(Variable):
             )
         return self._made[level, through]
 
-    @cached_property
+    @property
     def outcomes(self) -> np.ndarray:
         """Ties at an edge are spread over their rounding, or the fit would peak beside the wall."""
         cells = self.cells.copy()
@@ -182,21 +245,17 @@ class Real(Variable):
         return np.interp(values, self._distinct, self._distinct_scores)
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
-        mean = self._masses @ self._distinct
-        return (values - mean) / (np.sqrt(self._masses @ (self._distinct - mean) ** 2) or 1.0)
+        return (values - self.mean) / self.deviation
 
     def predictors(self, values: np.ndarray) -> np.ndarray:
         scores = self.scores(values)
         return np.column_stack([self.standardised(values), scores, (scores**2 - 1) / 4])
 
-    @cached_property
-    def _distinct_scores(self) -> np.ndarray:
-        return ndtri(np.cumsum(self._masses) - self._masses / 2)
-
     def _quantiles(self, cells: int, thinned: bool = True) -> np.ndarray:
         """Split points from the least value to the greatest, spikes aside."""
         levels = ndtr(_TAIL_STRETCH * ndtri(np.linspace(0, 1, cells + 1)))
-        ranks = (np.cumsum(self._smooth) - self._smooth / 2) / self._smooth.sum()
+        smooth = self._smooth
+        ranks = (np.cumsum(smooth) - smooth / 2) / smooth.sum()
         points = np.unique(np.interp(levels, ranks, self._distinct))
         kept = [points[0]]
         for point in points[1:]:  # knots closer than the recording step would fit the rounding
@@ -204,8 +263,7 @@ class Real(Variable):
                 kept.append(point)
         return np.array(kept)
 
-    @cached_property
-    def _typical_gap(self) -> float:
+    def _find_typical_gap(self) -> float:
         if len(self._distinct) < 2:
             return self.step
         pairs = np.sqrt(self._smooth[1:] * self._smooth[:-1])

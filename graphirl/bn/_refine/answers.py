@@ -6,7 +6,7 @@ relative too.
 """
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -57,6 +57,10 @@ class Answers:
         }
         # On the few cells that three parents get, its error jumps about, and could match by chance.
         self._erratic = {v for v in self._thresholds if len(nodes[v].source.continuous) > 2}
+
+    def distrust(self, variables: Iterable[Hashable]) -> None:
+        """Spend no check on these tables, which are known to fall short of their functions."""
+        self._erratic.update(variables)
 
     def marginals(
         self, evidence: Evidence, wanted: Variables, rtol: float, is_whole: bool = False

@@ -49,6 +49,10 @@ class RowByRow(Batch):
             )
         return found[twins]
 
+    def gap_guesses(self) -> dict[Hashable, Any]:
+        gaps = {variable: np.flatnonzero(np.isnan(cells)) for variable, cells in self.cells.items()}
+        return {v: self.best_guesses(v, rows) for v, rows in gaps.items() if len(rows)}
+
     def _row(self, row: int) -> Evidence:
         seen = {v: cells[row] for v, cells in self.cells.items() if not np.isnan(cells[row])}
         return Evidence({v: float(x) if self._axes[v].basis else int(x) for v, x in seen.items()})

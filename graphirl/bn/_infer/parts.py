@@ -1,0 +1,93 @@
+"""Cut each row of a table into *parts*: sets of missing cells that depend on one another.
+
+Observed cells separate the rest, so a row's parts can be worked out one by one. Rows that miss
+different cells still share most of their parts. Variables are numbered parents first, and arrays
+are (variable, row). A variable's *family* is itself and its parents.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+Parents = Sequence[Sequence[int]]
+
+
+def with_ancestors(parents: Parents, marked: np.ndarray) -> np.ndarray:
+    """Mark, in each row, every variable above a marked one too."""
+    marked = marked.copy()
+    for child in reversed(range(len(parents))):
+        for parent in parents[child]:
+            marked[parent] |= marked[child]
+    return marked
+
+
+class Parts:
+    """`counted` marks the families that matter, and `free` their unknown cells.
+
+    Attributes
+    ----------
+    of_cell, of_family
+        The number of the part that a cell or a family belongs to, or −1.
+    rows
+        The row of each part.
+    """
+
+    def __init__(self, parents: Parents, free: np.ndarray, counted: np.ndarray) -> None:
+        n_cells = int(free.sum())
+        numbers = np.full(free.shape, -1, dtype=np.int32)
+        numbers[free] = np.arange(n_cells)
+        anchors, links = np.empty_like(numbers), [np.empty((2, 0), dtype=np.int32)]
+        for child, own in enumerate(parents):
+            members = np.where(counted[child], numbers[[child, *own]], -1)
+            anchors[child] = members.max(axis=0)
+            which, rows = np.nonzero((members >= 0) & (members < anchors[child]))
+            links.append(np.array([members[which, rows], anchors[child, rows]]))
+        ends = np.hstack(links)
+        graph = sparse.coo_array((np.ones(ends.shape[1], dtype=bool), ends), (n_cells, n_cells))
+        self.count, labels = connected_components(graph, directed=False)
+        labels = np.append(labels, -1)
+        self.of_cell, self.of_family = labels[numbers], labels[anchors]
+        self.rows = np.zeros(self.count, dtype=np.intp)
+        self.rows[labels[:-1]] = np.nonzero(free)[1]
+
+    def holding(self, families: np.ndarray) -> np.ndarray:
+        """Mark every family of the parts that hold any of the marked families."""
+        is_chosen = np.zeros(self.count + 1, dtype=bool)
+        is_chosen[self.of_family[families]] = True
+        return self.families_of(is_chosen[:-1])
+
+    def families_of(self, is_chosen: np.ndarray) -> np.ndarray:
+        """Mark the families of some parts."""
+        return np.append(is_chosen, False)[self.of_family]
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each free cell's place among those of its part."""
+        places, sizes = np.zeros_like(self.of_cell), np.zeros(self.count + 1, dtype=np.int32)
+        for variable, parts in enumerate(self.of_cell):
+            places[variable] = sizes[parts]
+            sizes[parts] += 1
+        return places
+
+    def alike(
+        self, among: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each kind of part, of all or of some: its rows, its cells and its families."""
+        # A kind is known by the sum of a random 64-bit key for each cell and family that it has.
+        keys = np.random.default_rng(0).integers(
+            2**64, size=(len(self.of_cell), 2), dtype=np.uint64
+        )
+        sums = np.zeros(self.count + 1, dtype=np.uint64)
+        for cells, families, own in zip(self.of_cell, self.of_family, keys, strict=True):
+            sums[cells] += own[0]
+            sums[families] += own[1]
+        chosen = np.arange(self.count) if among is None else np.unique(among)
+        order = chosen[np.argsort(sums[chosen], kind="stable")]
+        changes = np.flatnonzero(np.diff(sums[order])) + 1
+        for parts in np.split(order, changes) if len(order) else []:
+            row = self.rows[parts[0]]
+            cells, families = (of[:, row] == parts[0] for of in (self.of_cell, self.of_family))
+            yield self.rows[parts], np.flatnonzero(cells), np.flatnonzero(families)
