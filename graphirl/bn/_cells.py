@@ -22,14 +22,6 @@ def check_table(frame: Any) -> pd.DataFrame:
     return frame
 
 
-def check_indexed_table(frame: Any) -> pd.DataFrame:
-    """As `check_table`, for a caller that labels its answer with the table's own index."""
-    table = check_table(frame)
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError("answers are labelled by a pandas index; pass the table's .to_pandas()")
-    return table
-
-
 def read_marks(missing: Any) -> tuple[Any, ...]:
     """The values that mark a missing cell, from one of them or from any collection."""
     if isinstance(missing, np.ndarray):

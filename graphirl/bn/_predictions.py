@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from graphirl.bn._cells import check_indexed_table
+from graphirl.bn._cells import check_table
 from graphirl.bn._infer.batch import Batch, filled
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._model import Model
@@ -33,6 +33,7 @@ class Predictions:
         skip_unknown
             Treat an unseen state, or a value outside its domain, as missing and not as an error.
         """
+        frame = check_table(frame)
         scores = self._batch(frame, skip_unknown, (), is_scored=True).log_likelihood()
         return pd.Series(scores, frame.index, name="log_likelihood")
 
@@ -43,6 +44,7 @@ class Predictions:
 
         Its own column, if there is one, is ignored. See `log_likelihood` for the rest.
         """
+        frame = check_table(frame)
         guesses = batch_of(self, frame, skip_unknown, [variable]).best_guesses(variable)
         return pd.Series(guesses, frame.index, name=variable)
 
@@ -52,6 +54,7 @@ class Predictions:
         """Return a discrete variable's posterior, rows × states. See `predict`."""
         if (states := axis_of(self, variable).states) is None:
             raise DataError(f"{variable!r} is continuous; use predict or predict_quantiles")
+        frame = check_table(frame)
         batch = batch_of(self, frame, skip_unknown, [variable])
         return pd.DataFrame(
             batch.posteriors(variable, lambda found: found.rows, len(states)),
@@ -71,6 +74,7 @@ class Predictions:
         if not axis_of(self, variable).basis:
             raise DataError(f"{variable!r} is discrete; use predict or predict_proba")
         chances = check_levels(levels).ravel()
+        frame = check_table(frame)
         batch = batch_of(self, frame, skip_unknown, [variable])
         found = batch.posteriors(
             variable, lambda densities: densities.quantiles(chances), len(chances)
@@ -79,6 +83,7 @@ class Predictions:
 
     def impute(self, frame: pd.DataFrame, *, skip_unknown: bool = False) -> pd.DataFrame:
         """Return a copy of a table with each missing cell predicted from the rest of its row."""
+        frame = check_table(frame)
         batch, result = batch_of(self, frame, skip_unknown), frame.copy()
         for variable, guesses in batch.gap_guesses().items():
             rows = np.flatnonzero(np.isnan(batch.cells[variable]))
@@ -88,7 +93,7 @@ class Predictions:
     def _batch(
         self, frame: pd.DataFrame, skip_unknown: bool, ignored: Sequence[Hashable], is_scored: bool
     ) -> Batch:
-        frame, model = check_indexed_table(frame), self._model
+        frame, model = check_table(frame), self._model
         check_variables(model.axes, ignored)
         named = [*ignored, *(column for column in frame.columns if column in model.axes)]
         if not model.has_tables(named):

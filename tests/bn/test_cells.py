@@ -27,9 +27,9 @@ def test_any_backend_gives_the_same_network(table, backend):
         other = gappy.convert_dtypes(dtype_backend=backend)
     plain, net = (bn.fit(t, [("kind", "price")], missing=["?", -9]) for t in (gappy, other))
     assert net.summary().equals(plain.summary())
-    if not isinstance(other, pd.DataFrame):
-        other = other.to_pandas()
     assert np.allclose(net.log_likelihood(other), plain.log_likelihood(gappy))
+    assert net.impute(other).notna().all(axis=None)
+    assert np.allclose(net.predict_proba(other, "kind"), plain.predict_proba(gappy, "kind"))
     assert net.predict(other, "kind").tolist() == plain.predict(gappy, "kind").tolist()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.bn import _stored
-from graphirl.bn._cells import check_indexed_table
+from graphirl.bn._cells import check_table
 from graphirl.bn._compile.settings import Settings
 from graphirl.bn._infer.batch import Batch
 from graphirl.bn._infer.evidence import Findings, Interval, as_dict
@@ -161,7 +161,7 @@ class LearnedNetwork(HybridNetwork):
             for variable, reach in self._reaches.items()
         }
         axes = {variable: engine.tables[variable].head for variable in self.variables}
-        reading = check_indexed_table(frame), self._missing, skip_unknown, ignored, limits
+        reading = check_table(frame), self._missing, skip_unknown, ignored, limits
         return LearnedBatch(self._sampler, self._recordings, engine, axes, *reading)
 
     @cached_property
