@@ -43,7 +43,7 @@ def evaluate_quickly(law: Any, name: str, x: np.ndarray) -> np.ndarray | None:
     is_quantile = name in ("ppf", "isf")
     if name in ("pdf", "logpdf") or not _lacks(family, "_ppf" if is_quantile else "_cdf"):
         return None
-    shapes, loc, scale = family._parse_args(*getattr(law, "args", ()), **getattr(law, "kwds", {}))
+    *shapes, loc, scale = _parameters(law, family)
     if np.broadcast(x, loc, scale, *shapes).size <= _FEW_POINTS and not _lacks(family, "_cdf"):
         return None
     scale, sums = np.where(np.greater(scale, 0), scale, np.nan), None
@@ -58,6 +58,13 @@ def evaluate_quickly(law: Any, name: str, x: np.ndarray) -> np.ndarray | None:
     if sums is None:
         return None
     return np.interp((x - loc) / scale, sums.edges, sums.below if name == "cdf" else sums.above)
+
+
+def _parameters(law: Any, family: Any) -> list[Any]:
+    """The shapes, loc and scale, however they were passed."""
+    names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = dict(zip(names, getattr(law, "args", ()), strict=False)) | getattr(law, "kwds", {})
+    return [{"loc": 0, "scale": 1, **given}.get(name, np.nan) for name in names]
 
 
 def _lacks(family: Any, method: str) -> bool:
@@ -105,7 +112,7 @@ def _first_edges(low: float, high: float) -> np.ndarray:
 
 
 def _quantiles(
-    family: Any, shapes: tuple[Any, ...], sums: _Sums | None, levels: np.ndarray, is_upper: bool
+    family: Any, shapes: list[Any], sums: _Sums | None, levels: np.ndarray, is_upper: bool
 ) -> np.ndarray:
     levels, *columns = np.broadcast_arrays(levels, *shapes)
     low, high = (np.broadcast_to(end, levels.shape) for end in family.support(*columns))
