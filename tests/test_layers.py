@@ -12,6 +12,7 @@ PACKAGE = Path(graphirl.__file__).parent
 LAYERS = [
     {
         "contraction",
+        "drawing",
         "errors",
         "labels",
         "memory",

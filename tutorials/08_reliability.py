@@ -94,6 +94,7 @@ options = {
 table = pd.DataFrame({name: [p, p.error] for name, p in options.items()}, ["chance", "error"]).T
 table["acceptable"] = table["chance"] + table["error"] < 1e-5
 print(table.to_string(float_format="{:.2e}".format))
+plot.marginals(net, {"gauge": 0.2}).savefig(OUTPUT / "after_the_gauge.png")
 
 # %% [markdown]
 # ## The yearly bill

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import cloudpickle
@@ -14,10 +15,18 @@ from graphirl.bn._compile.settings import Settings
 from graphirl.bn._explanations import Explanations
 from graphirl.bn._infer import joint, sampling, weighting
 from graphirl.bn._infer.engine import Engine, Plan
-from graphirl.bn._infer.evidence import Evidence, Findings, check_domains, read_event, read_evidence
+from graphirl.bn._infer.evidence import (
+    Evidence,
+    Findings,
+    as_dict,
+    check_domains,
+    read_event,
+    read_evidence,
+)
 from graphirl.bn._infer.interventions import warn_of_coarse_splits
 from graphirl.bn._infer.orders import Order
 from graphirl.bn._model import Model
+from graphirl.bn._picture.marginals import Marginals, Setting
 from graphirl.bn._predictions import Predictions
 from graphirl.bn._refine import joint as checked
 from graphirl.bn._refine.answers import RTOL, UNCHECKED, check_rtol, labelled, with_accuracy
@@ -172,7 +181,18 @@ class HybridNetwork(Explanations, Predictions):
         rtol: float = RTOL,
         refine: bool = True,
     ) -> dict[Hashable, Any]:
-        """Return the posterior of every variable that is not fixed. See `query`."""
+        """Return the posterior of every variable that is not fixed. See `query`.
+
+        A notebook draws the dict as `plot.marginals` does: the graph, with these on its nodes.
+        """
+        posteriors = self._marginals(evidence, do, rtol, refine)
+        seen, forced = as_dict(evidence, "evidence"), as_dict(do, "do")
+        priors = partial(self.marginals, rtol=rtol, refine=refine)
+        return Marginals(posteriors, Setting(self._model.graph, seen, forced, priors))
+
+    def _marginals(
+        self, evidence: Findings, do: Findings, rtol: float, refine: bool
+    ) -> dict[Hashable, Any]:
         found, engine = self._question(self.variables, evidence, do, rtol, refine)
         wanted = [variable for variable in self.variables if variable not in found.points]
         if engine is None and wanted:

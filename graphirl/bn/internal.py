@@ -5,22 +5,28 @@ from graphirl.bn._infer.evidence import Findings, as_dict
 from graphirl.bn._learn.graphs import Arcs
 from graphirl.bn._learn.structure import STRUCTURES
 from graphirl.bn._network import evidence_for, read_targets, structure_of
+from graphirl.bn._picture.marginals import MOST_CARDS, Setting, picture_of
+from graphirl.bn._picture.wording import describe
 from graphirl.bn._predictions import axis_of, batch_of
 from graphirl.bn._refine.importance import log_weights
 from graphirl.bn._refine.proposal import Mixture, propose
 from graphirl.bn._refine.spreads import trapezoid
 
 __all__ = [
+    "MOST_CARDS",
     "STRUCTURES",
     "Arcs",
     "Findings",
     "Mixture",
+    "Setting",
     "as_dict",
     "axis_of",
     "batch_of",
+    "describe",
     "discrete_tables",
     "evidence_for",
     "log_weights",
+    "picture_of",
     "propose",
     "read_targets",
     "structure_of",

@@ -72,6 +72,10 @@ class Posterior(Density):
         return self._accuracy.method
 
     @property
+    def is_heavy(self) -> bool:
+        return self._accuracy.is_heavy
+
+    @property
     def point_masses(self) -> pd.Series:
         return pd.Series(self._masses, self._atoms, name="probability", copy=True)
 

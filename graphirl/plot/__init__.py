@@ -14,6 +14,7 @@ from graphirl.plot._densities import densities
 from graphirl.plot._flows import flows
 from graphirl.plot._interactive import interactive
 from graphirl.plot._maps import costs, passive, policy, values
+from graphirl.plot._marginals import marginals
 from graphirl.plot._network import network
 from graphirl.plot._posteriors import posteriors
 from graphirl.plot._tornado import tornado
@@ -25,6 +26,7 @@ __all__ = [
     "densities",
     "flows",
     "interactive",
+    "marginals",
     "network",
     "passive",
     "policy",

@@ -8,12 +8,10 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK = "#30343b"
-MUTED = "#6b7280"
-FAINT = "#d3d7dd"
-ACCENT = "#1f5fa8"
+from graphirl.drawing import ACCENT, FAINT, INK, MUTED, shorten
 
-_LONGEST_LABEL = 32
+__all__ = ["ACCENT", "FAINT", "INK", "MUTED", "figure_of", "literal", "panels", "shorten"]
+
 _WIDE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
 
 
@@ -23,13 +21,6 @@ def literal() -> dict[str, Any]:
     # matplotlib's own font has no Chinese, Japanese or Korean.
     fonts = [*plt.rcParams["font.family"], *(font for font in _WIDE_FONTS if font in installed)]
     return {"parse_math": False, "usetex": False, "fontfamily": fonts}
-
-
-def shorten(label: object) -> str:
-    """One line for a label. A long one loses its middle, since labels often differ at the end."""
-    text = " ".join(str(label).split())
-    half = _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def figure_of(ax: Axes) -> Figure:

@@ -1,6 +1,6 @@
 """The graph of a Bayesian network."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -13,22 +13,16 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from graphirl.bn import HybridNetwork, Interval, Likelihood
-from graphirl.bn.internal import Findings, axis_of, evidence_for, structure_of
+from graphirl.bn import HybridNetwork
+from graphirl.bn.internal import Findings, axis_of, describe, evidence_for, structure_of
+from graphirl.drawing import FILLS, layered
 from graphirl.errors import LimitError
 from graphirl.plot._figure import ACCENT, INK, MUTED, figure_of, literal, shorten
-from graphirl.plot._layers import layered
 from graphirl.plot._panels import chosen_variables
 
 _MOST_NODES = 250
 _FONT = 9  # points
 _GAP, _LAYER, _HEIGHT, _LINE, _LARGEST = 0.16, 0.85, 0.32, 0.14, 40  # inches
-_FILLS = {
-    "discrete": "#eceef1",
-    "continuous": "#d9e7f7",
-    "observed": "#ffd98a",
-    "intervened on": "#f3b3a6",
-}
 
 
 def network(
@@ -92,28 +86,14 @@ def network(
         edge = ACCENT if kind == "continuous" else INK
         corner = x - width / 2, y - height / 2
         ax.add_patch(
-            FancyBboxPatch(corner, width, height, shape, fc=_FILLS[role], ec=edge, lw=scale)
+            FancyBboxPatch(corner, width, height, shape, fc=FILLS[role], ec=edge, lw=scale)
         )
         text = {"ha": "center", "va": "center", "size": _FONT * scale, "color": INK, **literal()}
         ax.text(x, y, "\n".join(lines[variable]), **text)
-    key = [Patch(fc=fill, ec=MUTED, label=role) for role, fill in _FILLS.items() if role in roles]
+    key = [Patch(fc=fill, ec=MUTED, label=role) for role, fill in FILLS.items() if role in roles]
     below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": len(key)}
     ax.legend(handles=key, frameon=False, fontsize="small", **below)
     return figure_of(ax)
-
-
-def describe(finding: Any) -> str:
-    """Word a finding so that it can follow its variable's name."""
-    if isinstance(finding, Interval):
-        if finding.high == np.inf:
-            return f"≥ {finding.low:.10g}"
-        upper = f"{finding.high:.10g}"
-        return f"≤ {upper}" if finding.low == -np.inf else f"in [{finding.low:.10g}, {upper}]"
-    if isinstance(finding, Likelihood | Mapping):
-        return "(likelihood)"
-    if isinstance(finding, set | frozenset | list | np.ndarray):
-        return shorten(f"in {{{', '.join(sorted(map(str, finding)))}}}")
-    return f"= {finding:.10g}" if isinstance(finding, float) else f"= {shorten(finding)}"
 
 
 def _width(lines: list[str]) -> float:

@@ -11,11 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from graphirl.bn import HybridNetwork
-from graphirl.bn.internal import Findings, axis_of
+from graphirl.bn.internal import Findings, axis_of, describe
 from graphirl.errors import DataError
 from graphirl.motbf import Density
 from graphirl.plot._figure import ACCENT, FAINT, MUTED, figure_of, literal, shorten
-from graphirl.plot._network import describe
 from graphirl.plot._panels import (
     MOST_LABELS,
     MOST_PANELS,

@@ -94,9 +94,8 @@ class LearnedNetwork(HybridNetwork):
             else found
         )
 
-    @wraps(HybridNetwork.marginals)
-    def marginals(self, *arguments: Any, **options: Any) -> dict[Hashable, Any]:
-        found = super().marginals(*arguments, **options)
+    def _marginals(self, *arguments: Any, **options: Any) -> dict[Hashable, Any]:
+        found = super()._marginals(*arguments, **options)
         return {v: _recorded(own, self._recordings.get(v)) for v, own in found.items()}
 
     @wraps(HybridNetwork.log_evidence)

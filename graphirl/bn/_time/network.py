@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from graphirl.bn._infer.sampling import decoded
-from graphirl.bn._refine.answers import RTOL
+from graphirl.bn._picture.marginals import Marginals, Setting
+from graphirl.bn._refine.answers import RTOL, check_rtol
 from graphirl.bn._time.answers import Answers
 from graphirl.bn._time.readings import Readings, axes_of
 from graphirl.bn._time.slices import Slices
@@ -132,7 +133,8 @@ class DynamicNetwork:
         step = check_whole("step", step, least=-len(read))
         step += len(read) * (step < 0)
         task = self._task(read, variables, step, step + 1, step < len(read) - 1)
-        return self._answers(rtol).posteriors(task)
+        setting = Setting(self._slices.graphs[1], read.as_given(step), {}, None)
+        return Marginals(self._answers(rtol).posteriors(task), setting)
 
     def log_likelihood(self, readings: Any, *, rtol: float = RTOL) -> pd.Series:
         """Score the readings: the log of each row's probability or density, given those before it.
@@ -186,8 +188,7 @@ class DynamicNetwork:
         return Task(slices, read, wanted, start, stop, is_smoothed)
 
     def _answers(self, rtol: float) -> Answers:
-        if not (isinstance(rtol, Real) and 0 < rtol < 1):
-            raise ModelError(f"rtol must be a number between 0 and 1, not {rtol!r}")
+        check_rtol(rtol)
         if changed := [v for held, v in self._slices.functions.items() if held.has_changed()]:
             raise ModelError(
                 f"the function of {offenders(changed)} no longer gives what it gave when the "

@@ -36,6 +36,7 @@ class Readings:
                 f"{offenders(slices.variables, 12)}. Drop other columns, and make a time the index"
             )
         self.index, self.columns = frame.index, frame.columns.tolist()
+        self._frame = frame
         self._stride = _stride(frame.index)
         self._axes, self._constants = axes_of(slices), slices.constants
         self._soft: dict[int, dict[Hashable, Any]] = {}
@@ -51,12 +52,22 @@ class Readings:
         return len(self.index)
 
     def at(self, step: int) -> Evidence:
-        points = {
-            name: float(cells[step]) if self._axes[name].basis else int(cells[step])
-            for name, cells in self._cells.items()
-            if step < len(cells) and not np.isnan(cells[step])
-        }
+        points = {}
+        for name, cells in self._cells.items():
+            row = 0 if name in self._constants else step
+            if row < len(cells) and not np.isnan(cell := cells[row]):
+                points[name] = float(cell) if self._axes[name].basis else int(cell)
         return Evidence(points, self._soft.get(step, {}))
+
+    def as_given(self, step: int) -> dict[Hashable, Any]:
+        """A row's cells as the user wrote them, with the value of each constant that has one."""
+        found = self.at(step)
+        return {
+            name: self._frame[name].dropna().iloc[0]
+            if name in self._constants
+            else self._frame[name].iloc[step]
+            for name in (*found.points, *found.weights)
+        }
 
     def within(self, step: int, variable: Hashable, low: float, high: float) -> "Readings | None":
         """These readings and one more, that a variable lay in a range; None if it cannot have."""

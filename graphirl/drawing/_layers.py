@@ -3,6 +3,7 @@
 A *stop* is a node, or a point where a long arc passes through a layer.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from itertools import pairwise
 from statistics import fmean
@@ -19,10 +20,12 @@ _WORK = 1500  # stops × starts; a large graph gets fewer starts
 
 
 def layered(
-    graph: nx.DiGraph, widths: Mapping[Hashable, float], gap: float
+    graph: nx.DiGraph, widths: Mapping[Hashable, float], gap: float, most_abreast: int | None = None
 ) -> tuple[dict[Hashable, np.ndarray], dict[Arc, np.ndarray]]:
     """Return each node's (x, layer), and each arc's route as (stop, 2) through every layer."""
     depth = _depths(graph)
+    if most_abreast:
+        depth = _narrowed(graph, depth, most_abreast)
     number = {node: n for n, node in enumerate(graph)}
     layer_of, room = [depth[node] for node in graph], [widths[node] + gap for node in graph]
     stops, routes = nx.DiGraph(), {}
@@ -35,7 +38,7 @@ def layered(
         nx.add_path(stops, route)
         routes[parent, child] = route
     rows = _untangled(stops, np.array(layer_of))
-    places = np.column_stack([_spread(stops, rows, np.array(room)), layer_of])
+    places = np.column_stack([_spread(stops, rows, np.array(room), bool(most_abreast)), layer_of])
     return {v: places[n] for v, n in number.items()}, {a: places[r] for a, r in routes.items()}
 
 
@@ -45,6 +48,21 @@ def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
         if graph.out_degree(node) >= max(graph.in_degree(node), 1):
             depth[node] = min(depth[child] for child in graph[node]) - 1
     return depth
+
+
+def _narrowed(graph: nx.DiGraph, depth: dict[Hashable, int], most: int) -> dict[Hashable, int]:
+    """Move nodes down out of full layers, first those with the shortest line of descendants."""
+    levels = nx.topological_generations(graph.reverse(copy=False))
+    below = {node: n for n, level in enumerate(levels) for node in level}
+    moved: dict[Hashable, int] = {}
+    counts: Counter[int] = Counter()
+    for node in sorted(graph, key=lambda v: (depth[v], -below[v], -graph.degree(v))):
+        layer = max([depth[node], *(moved[parent] + 1 for parent in graph.pred[node])])
+        while counts[layer] >= most:
+            layer += 1
+        moved[node] = layer
+        counts[layer] += 1
+    return moved
 
 
 def _untangled(stops: nx.DiGraph, layer_of: np.ndarray) -> list[list[int]]:
@@ -72,13 +90,17 @@ def _crossings(stops: nx.DiGraph, rows: list[list[int]], rank: list[float]) -> i
     return total
 
 
-def _spread(stops: nx.DiGraph, rows: list[list[int]], room: np.ndarray) -> np.ndarray:
+def _spread(
+    stops: nx.DiGraph, rows: list[list[int]], room: np.ndarray, is_narrow: bool
+) -> np.ndarray:
     """Bring each stop as near its neighbours as the order and the widths in its layer allow."""
     x, packed = np.zeros(len(room)), np.zeros(len(room))
     for row in rows:
         packed[row] = np.cumsum(room[row]) - room[row] / 2 - room[row].sum() / 2
     neighbours = [list(nx.all_neighbors(stops, stop)) or [stop] for stop in range(len(room))]
+    page = 1.15 * max(room[row].sum() for row in rows) if is_narrow else np.inf
     for row in (rows + rows[::-1]) * _SWEEPS:
         wished = np.array([x[neighbours[stop]].mean() for stop in row])
-        x[row] = isotonic_regression(wished - packed[row]).x + packed[row]
+        slack = (page - room[row].sum()) / 2
+        x[row] = isotonic_regression(wished - packed[row]).x.clip(-slack, slack) + packed[row]
     return x

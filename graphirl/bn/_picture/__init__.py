@@ -1,0 +1,1 @@
+"""The graph with a small posterior on each node."""
