@@ -1,5 +1,7 @@
 """Decisions, against decision trees, pyAgrum, closed forms and quadrature."""
 
+import pickle
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -156,6 +158,29 @@ def test_a_rare_catastrophe_counts(premium, choice):
     strategy = bn.decide(graph)
     assert strategy.choose("protect") is choice
     assert strategy.expected_utility == pytest.approx(-min(premium, 1), rel=0.02)
+
+
+def test_a_deductible_for_one_who_dislikes_risk():
+    graph = graph_of(
+        loss=bn.CompoundSum("poisson(2)", "gamma(2, scale=1000)"),
+        limit=bn.Decision([2000, 5000]),
+        cost=(bn.Deterministic("min(loss, limit) + {2000: 3200, 5000: 1350}[limit]"), "loss limit"),
+        utility=(bn.Utility("-exp(cost / 10000)"), "cost"),
+    )
+    counts = np.arange(1, 30)
+
+    def mean_of(utility):
+        def density(x):
+            return stats.poisson.pmf(counts, 2) @ stats.gamma.pdf(x, 2 * counts, scale=1000)
+
+        rest = integrate.quad(lambda x: density(x) * utility(x), 0, 1e5, points=[2000, 3850, 5000])
+        return np.exp(-2) * utility(0) + rest[0]
+
+    blind = mean_of(lambda x: -np.exp((min(x, 5000) + 1350) / 1e4))
+    informed = mean_of(lambda x: -np.exp(min(x + 1350, 5200) / 1e4))
+    strategy = pickle.loads(pickle.dumps(bn.decide(graph, memory_limit=2**28)))
+    assert strategy.expected_utility == pytest.approx(blind, rel=1e-4)
+    assert_honest(strategy.value_of_information("loss"), informed - blind)
 
 
 def test_sharp_evidence_under_a_wide_prior():

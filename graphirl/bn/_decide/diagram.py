@@ -57,7 +57,10 @@ class Utility:
 
             object.__setattr__(self, "_expression", parse_value(self.formula))
         elif not callable(self.formula):
-            raise ModelError(f"expected a formula's text or a function, not {self.formula!r}")
+            raise ModelError(
+                f"expected a formula's text or a function, not {self.formula!r}. Write a table as "
+                "\"{'dry': -70, 'wet': 50}[oil]\", or as lambda p: table[p['oil'], p['drill']]"
+            )
 
 
 class Problem(NamedTuple):

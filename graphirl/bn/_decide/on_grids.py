@@ -57,13 +57,15 @@ def solve_on_grids(
 class _Pass(WeightedPass):
     """`shortfalls` say, by decision, what it would lose to take each option whatever is seen."""
 
-    def __init__(self, problem: Problem, question: Question, placer: Placer) -> None:
+    def __init__(
+        self, problem: Problem, question: Question, placer: Placer, memory_limit: float
+    ) -> None:
         self._problem = problem
         self._terms: dict[Hashable, Weight] = {}
         self._undefined: list[tuple[Node, Rows, np.ndarray]] = []
         self.policies: dict[Hashable, Policy] = {}
         self.shortfalls: dict[Hashable, np.ndarray] = {}
-        super().__init__(question, placer)
+        super().__init__(question, placer, memory_limit)
 
     def regret(self, coarse: "_Pass") -> float:
         """The most by which an option that was passed over could yet prove better."""
@@ -130,7 +132,7 @@ class _Pass(WeightedPass):
         self, terms: Sequence[Hashable], rules: Sequence[Weight], keep: Sequence[Hashable]
     ) -> np.ndarray:
         nothing = np.zeros([self.cells[variable].size for variable in keep])
-        return sum((self.sums([self._terms[term], *rules], keep) for term in terms), nothing)
+        return sum(self.sums_of_each([self._terms[term] for term in terms], rules, keep), nothing)
 
     def _by_option(
         self, decision: Hashable, stakes: Sequence[Weight], others: Sequence[Weight]
@@ -138,7 +140,7 @@ class _Pass(WeightedPass):
         """Where the stakes lie, with every option counting alike, however small its own are."""
         if not stakes:
             return {}
-        sizes = sum(self.sums([own, *others], [decision]) for own in stakes)
+        sizes = sum(self.sums_of_each(stakes, others, [decision]))
         alike = Weight((decision,), _inverse(np.asarray(sizes)))
         return blend([self.tilted([own, alike, *others]) for own in stakes])
 

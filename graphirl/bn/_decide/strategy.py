@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from numbers import Real
 from typing import Any
 
+import cloudpickle
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -253,6 +254,12 @@ class Strategy:
 
     def _estimate(self, value: float, error: float, method: str) -> Estimate:
         return Estimate(value, np.nan, UNCHECKED) if self._lost else Estimate(value, error, method)
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(vars(self))  # pickle refuses most users' functions
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def _repr_html_(self) -> str:
         return html_view(self, {str(decision): own for decision, own in self.policies.items()})

@@ -88,7 +88,9 @@ def effect_of(
     else:
         labels = states.tolist()
     seen = np.flatnonzero(masses > least)
-    low, high = seen[curve[seen].argmin()], seen[curve[seen].argmax()]
+    seen = np.append(seen[[0, -1]], seen)  # so that a tie goes to an end
+    ranks = np.round((curve[seen] - curve[seen].min()) / (np.ptp(curve[seen]) or 1), 12)
+    low, high = seen[ranks.argmin()], seen[ranks.argmax()]
     return Effect(float(np.clip(share, 0, 1)), curve[low], curve[high], labels[low], labels[high])
 
 

@@ -58,7 +58,7 @@ def _on_grids(question: Question, rtol: float, limit: float) -> _Found | None:
     for fine, n, is_resolved, is_next_cheap in finer_passes(question, limit, _Pass):
         if not fine.masses or fine.is_tempered:
             continue
-        best = fine.maximum(limit)
+        best = fine.maximum()
         states = dict(zip(question.wanted, best.positions.values(), strict=True))
         gap = best.log_bound - best.log_value
         if not n:
@@ -76,13 +76,15 @@ def _on_grids(question: Question, rtol: float, limit: float) -> _Found | None:
 
 class _Pass(WeightedPass):
     @np.errstate(all="ignore")
-    def maximum(self, limit: float) -> Maximum:
+    def maximum(self) -> Maximum:
         """Its values are posterior probabilities."""
         scopes, sizes, sparse = self._layout()
         chosen = [self._numbers[variable] for variable in self._question.wanted]
         maximiser = Maximiser(scopes, sizes, chosen, sparse)
         advice = "Ask about fewer variables, or raise memory_limit"
-        check_memory("finding the likeliest states", 8 * maximiser.entries, limit, advice)
+        check_memory(
+            "finding the likeliest states", 8 * maximiser.entries, self._memory_limit, advice
+        )
         positions, value, bound = maximiser.run(self._leaves)
         return Maximum(positions, value - self._log_unit, bound - self._log_unit)
 

@@ -62,7 +62,12 @@ def effects_on_grids(
 
 class _Pass(WeightedPass):
     def __init__(
-        self, target: Target, variables: Sequence[Hashable], question: Question, placer: Placer
+        self,
+        target: Target,
+        variables: Sequence[Hashable],
+        question: Question,
+        placer: Placer,
+        memory_limit: float,
     ) -> None:
         def with_edges(variable: Hashable, bounds: tuple[float, float], is_reach: bool) -> Cells:
             cells = placer(variable, bounds, is_reach)
@@ -71,7 +76,7 @@ class _Pass(WeightedPass):
             return within(np.append(cells.edges, ends), bounds) if ends else cells
 
         self._target, self._asked = target, variables
-        super().__init__(question, with_edges)
+        super().__init__(question, with_edges, memory_limit)
 
     def weigh(self) -> None:
         nodes, masses = self._question.nodes, self.masses

@@ -6,6 +6,8 @@ size to the next gives the error that is left (Richardson's rule), which is then
 """
 
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -16,6 +18,7 @@ from graphirl.bn._refine.findings import ContinuousFinding, discrete_finding, ju
 from graphirl.bn._refine.grid_pass import DENSE_ENOUGH, GridPass, Placer, plan
 from graphirl.bn._refine.question import IMPOSSIBLE, Question, Solved
 from graphirl.bn._specification.forward import alike
+from graphirl.errors import LimitError
 from graphirl.progress import count_step
 
 # Work is counted in calls of a distribution's cdf at one point.
@@ -47,15 +50,21 @@ def solve_on_grids(
 def finer_passes(
     question: Question,
     memory_limit: float,
-    make_pass: Callable[[Question, Placer], GridPass],
+    make_pass: Callable[..., GridPass],
     contractions: int = 1,
 ) -> Iterator[tuple[Any, int, bool, bool]]:
     """Ever finer passes of a caller's own kind, each of which contracts so many times.
 
     With each comes its number of cells, which is zero if it is exact; whether it resolves its
     masses; and whether the next is cheap. Impossible evidence gives one pass with no masses.
+    A pass is told the `memory_limit`, and one that would exceed it ends the series.
     """
-    search = _Search(question, memory_limit, make_pass, contractions)
+    make_pass = partial(make_pass, memory_limit=memory_limit)
+    with suppress(LimitError):
+        yield from _passes(_Search(question, memory_limit, make_pass, contractions))
+
+
+def _passes(search: "_Search") -> Iterator[tuple[Any, int, bool, bool]]:
     if not search.has_ranges:
         if search.work(1) <= _MOST_WORK:
             only = search._pass(1)

@@ -5,15 +5,17 @@ blends into `masses` the posterior *tilted* by each quantity that it averages, a
 follow that blend.
 """
 
-from collections.abc import Hashable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from graphirl.bn._refine.cells import Cells
-from graphirl.bn._refine.grid_pass import GridPass
+from graphirl.bn._refine.grid_pass import GridPass, Placer
+from graphirl.bn._refine.question import Question
 from graphirl.contraction import JoinTree, Scope, Sparse, min_fill_order
+from graphirl.errors import check_memory
 
 Masses = Mapping[Hashable, np.ndarray]
 
@@ -28,6 +30,10 @@ class Weight(NamedTuple):
 
 
 class WeightedPass(GridPass):
+    def __init__(self, question: Question, placer: Placer, memory_limit: float) -> None:
+        self._memory_limit = memory_limit
+        super().__init__(question, placer)
+
     def _contract(self) -> None:
         super()._contract()
         if self.masses and not self.is_tempered:
@@ -45,6 +51,18 @@ class WeightedPass(GridPass):
         result, log_scale, _ = self._run(weights, keep, ())
         return result * np.exp(log_scale)
 
+    def sums_of_each(
+        self, terms: Sequence[Weight], weights: Sequence[Weight], keep: Sequence[Hashable] = ()
+    ) -> Iterator[np.ndarray]:
+        """`sums` for each term in turn. They share a plan, and the messages that no term enters."""
+        first, tree = len(self._leaves), self._plan([*terms, *weights], keep)
+        blanks = [np.ones((1, *term.array.shape)) for term in terms]
+        for leaf, term in enumerate(terms, first):
+            leaves = [*self._leaves, *blanks, *(weight.array[None] for weight in weights)]
+            leaves[leaf] = term.array[None]
+            result, log_scale, _ = tree.run(leaves, changed=[leaf])
+            yield result[0] * np.exp(np.sum(log_scale) - self._log_unit)
+
     def tilted(self, weights: Sequence[Weight]) -> tuple[float, Masses]:
         """The mean of weights that are not negative, and each variable's masses under them."""
         result, log_scale, incoming = self._run(weights, (), range(len(self._variables)))
@@ -57,12 +75,8 @@ class WeightedPass(GridPass):
     def _run(
         self, weights: Sequence[Weight], keep: Sequence[Hashable], wanted: Sequence[int]
     ) -> tuple[np.ndarray, float, dict[int, np.ndarray]]:
-        kept, *added = (
-            tuple(self._numbers[v] for v in variables)
-            for variables in (keep, *(weight.variables for weight in weights))
-        )
-        if (key := (kept, *added)) not in self._trees:
-            self._trees[key] = self._plan(added, kept)
+        if (key := (tuple(keep), *(weight.variables for weight in weights))) not in self._trees:
+            self._trees[key] = self._plan(weights, keep)
         leaves = [*self._leaves, *(np.asarray(weight.array)[None] for weight in weights)]
         result, log_scale, incoming = self._trees[key].run(leaves, wanted)
         return result[0], float(np.sum(log_scale)) - self._log_unit, incoming
@@ -79,12 +93,16 @@ class WeightedPass(GridPass):
         }
         return scopes, sizes, sparse
 
-    def _plan(self, added: Sequence[Scope], kept: Scope) -> JoinTree:
+    def _plan(self, weights: Sequence[Weight], keep: Sequence[Hashable]) -> JoinTree:
         scopes, sizes, sparse = self._layout()
-        scopes += added
-        order = [axis for axis in min_fill_order([*scopes, kept], sizes) if axis not in kept]
+        kept = tuple(self._numbers[variable] for variable in keep)
+        scopes += [tuple(self._numbers[v] for v in weight.variables) for weight in weights]
+        order = min_fill_order([*scopes, kept], sizes, last=kept)[: len(sizes) - len(kept)]
         groups = [[leaf] for leaf in range(len(scopes))]
-        return JoinTree(scopes, groups, sizes, order, kept, sparse)
+        tree = JoinTree(scopes, groups, sizes, order, kept, sparse)
+        needed = 8 * tree.entries(range(len(scopes)))
+        check_memory("this grid", needed, self._memory_limit, "Raise memory_limit")
+        return tree
 
 
 def blend(parts: Sequence[tuple[float, Masses]]) -> dict[Hashable, np.ndarray]:
