@@ -131,6 +131,22 @@ def test_an_inspection_and_a_repair_match_quadrature():
     assert strategy.policies["repair"].xs(True).index[0].right == pytest.approx(best.x, abs=0.02)
 
 
+def test_the_error_allows_for_a_switch_that_stays_on_one_edge():
+    limit = float((load := stats.gamma(0.8, scale=2)).isf(1e-3))
+    costs = [f"1260 * (x > {limit})", f"0.24 * max(x - {load.median()}, 0) + 0.3", "1.41 + x / 10"]
+    graph = graph_of(
+        x=bn.Continuous(load),
+        y=(bn.Continuous("norm(x, 2)"), "x"),
+        d=(bn.Decision(range(3)), "y"),
+        u=(bn.Utility("-({} if d == 0 else {} if d == 1 else {})".format(*costs)), "x d"),
+    )
+    edges = np.append(np.linspace(0, limit, 1500), np.linspace(limit, 45, 3000)[1:])
+    x, y = (edges[1:] + edges[:-1]) / 2, np.arange(-12, 55, 0.04)
+    costs = [1260 * (x > limit), 0.24 * (x - load.median()).clip(0) + 0.3, 1.41 + x / 10]
+    by_reading = (costs * -np.diff(load.sf(edges))) @ stats.norm.pdf(y, x[:, None], 2)
+    assert_honest(bn.decide(graph).expected_utility, -0.04 * by_reading.min(axis=0).sum())
+
+
 def test_a_function_of_a_continuous_variable_matches_quadrature():
     def profit(p):
         return 5 * np.minimum(p["demand"], p["order"]) - 2 * p["order"]

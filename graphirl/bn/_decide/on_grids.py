@@ -31,7 +31,7 @@ def solve_on_grids(
     """Return None if grids cost too much, or find the evidence impossible."""
     contractions = 3 * sum(map(len, problem.affects.values())) + 4 * len(problem.terms)
     passes = finer_passes(problem.question, memory_limit, partial(_Pass, problem), contractions)
-    solved, coarse, size, change_before = None, None, 0, 0.0
+    solved, coarse, size, least = None, None, 0, 0.0
     for count, (fine, n, is_resolved, is_next_cheap) in enumerate(passes):
         if not fine.masses or fine.is_tempered:
             coarse = None
@@ -42,14 +42,15 @@ def solve_on_grids(
             # Errors fall with the square of a cell's width, or at a jump only with the width.
             # The value is corrected for the first rate, and the error allows for the second.
             change, ratio = fine.value - coarse.value, n / size
-            error = max(abs(change) / (ratio - 1), change_before / 4, fine.regret(coarse))
+            error = max(abs(change) / (ratio - 1), least, fine.regret(coarse))
             error = error if is_resolved else max(error, fine.stake)
             value = fine.value + change / (ratio**2 - 1)
             solved = Solution(value, error, fine.stake, "grid", fine.policies)
             goal = tolerance(solved) / (200 if is_next_cheap else 2)
             if error <= goal and count > 1:
                 break
-            change_before = abs(change)
+            # Several sizes can agree by luck, as when a policy switches at an edge that they share.
+            least = max(abs(change) / 4, least / 8)
         coarse, size = fine, n
     return solved
 
