@@ -7,7 +7,7 @@ from scipy import linalg
 
 from graphirl import irl, lmdp
 from graphirl.irl._features import Features
-from graphirl.irl._laplace import covariance, dissection, strengths
+from graphirl.irl._laplace import covariance, dissection, mode, strengths
 from graphirl.irl._laplace.curvature import Curvature
 from graphirl.irl._laplace.objective import LaplaceModel, Strengths, squared_gaps
 from graphirl.lmdp._choices import Choices
@@ -129,3 +129,17 @@ def test_strengths_are_not_moved_by_the_solvers_error_where_costs_are_flat():
     squares = squared_gaps(curvature.point)[0] + strengths._PRIOR_SQUARES
     excess = strength * squares - np.trace(taken) - strengths._PRIOR_DIRECTIONS
     assert abs(excess) < 2 * np.sqrt(2 * (taken**2).sum() + 2 * strengths._PRIOR_DIRECTIONS)
+
+
+def test_a_polishing_step_is_that_of_the_dense_bfgs_update(monkeypatch):
+    monkeypatch.setattr(mode, "_STEP_TOL", 1e-10)
+    first, polish = random_curvature(nx.complete_graph(4, nx.DiGraph), Features()), mode.Polish()
+    second = Curvature(first.model, polish(first)[0], first.strengths)
+    points = first.point, second.point, polish(second)[0]
+    moved, found = np.diff([np.append(point.theta, point.u) for point in points], axis=0)
+    turned, units = second.slope() - first.slope(), np.eye(len(moved))
+    inverse = -np.array([second.step_against(unit, 1e-10) for unit in units])
+    across = units - np.outer(moved, turned) / (moved @ turned)
+    updated = across @ inverse @ across.T + np.outer(moved, moved) / (moved @ turned)
+    assert np.allclose(found, -updated @ second.slope(), atol=1e-6)
+    assert not np.allclose(found, -inverse @ second.slope(), atol=1e-4)

@@ -106,11 +106,19 @@ class Curvature:
 
     def newton_step(self, tol: float) -> tuple[np.ndarray, np.ndarray, float]:
         """The step in θ and in u, and the fall in the objective that its slope promises."""
-        in_theta, in_u = self.model.gradient(self.point, self.strengths, self.cost_jacobian)
-        tau, resisted = self.strengths.edge, self.resist(in_u[:, None])
-        step = self.solve(-in_theta[:, None] - self._to_theta @ resisted / tau, tol)
-        u_step = (self.follow(step) + resisted / tau**2)[:, 0] - in_u / tau
-        return step[:, 0], u_step, -float(in_theta @ step[:, 0] + in_u @ u_step)
+        move = self.step_against(slope := self.slope(), tol)
+        return move[: self.model.size], move[self.model.size :], -float(slope @ move)
+
+    def slope(self) -> np.ndarray:
+        """The objective's gradient, in θ and then in u."""
+        return np.concatenate(self.model.gradient(self.point, self.strengths, self.cost_jacobian))
+
+    def step_against(self, slope: np.ndarray, tol: float) -> np.ndarray:
+        """The move, in θ and then in u, that would bring this slope to zero."""
+        in_theta, in_u = np.split(slope[:, None], [self.model.size])
+        tau, resisted = self.strengths.edge, self.resist(in_u)
+        step = self.solve(-in_theta - self._to_theta @ resisted / tau, tol)
+        return np.append(step, self.follow(step) + resisted / tau**2 - in_u / tau)
 
     def follow(self, changes: np.ndarray) -> np.ndarray:
         """How the best u moves with θ."""

@@ -31,11 +31,11 @@ def estimate(task: Task) -> Estimate:
     strengths = FIRST_STRENGTHS._replace(**fixed)
     search = None if fixed else StrengthSearch(model, np.random.default_rng(task.seed))
     records: list[dict[str, float]] = []
-    terms, converged = [], False
+    terms, converged, polish = [], False, Polish()
     with progress_bar("Laplace", task.progress) as bar:
         while len(records) < task.max_iter and not converged:
             curvature = Curvature(model, point, strengths)
-            point, promised = descend(curvature)
+            point, promised = polish(curvature) if search is None else descend(curvature)
             objective = max(model.objective(point, strengths), 1.0)
             records.append(named(model, strengths))
             terms.append([model.objective(point, Strengths(0, 0, 0)), *squared_gaps(point) / 2])
@@ -66,8 +66,42 @@ def estimate(task: Task) -> Estimate:
 
 def descend(curvature: Curvature) -> tuple[Point, float]:
     """Take a Gauss-Newton step with backtracking; also return the objective's predicted fall."""
+    return _backtrack(curvature, *curvature.newton_step(_STEP_TOL))
+
+
+class Polish:
+    """Steps under fixed strengths, each corrected by the one before it.
+
+    Gauss-Newton overstates the curvature where the costs bend, and crawls along such valleys. The
+    change of the slope over the last step tells the true curvature along it: one BFGS update.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[np.ndarray, np.ndarray] | None = None  # a move, and the slope before it
+
+    def __call__(self, curvature: Curvature) -> tuple[Point, float]:
+        before, slope = curvature.point, curvature.slope()
+        move = self._move(curvature, slope)
+        step, u_step = np.split(move, [curvature.model.size])
+        point, promised = _backtrack(curvature, step, u_step, -float(slope @ move))
+        self._last = np.append(point.theta - before.theta, point.u - before.u), slope
+        return point, promised
+
+    def _move(self, curvature: Curvature, slope: np.ndarray) -> np.ndarray:
+        if self._last is not None:
+            moved, turned = self._last
+            np.subtract(slope, turned, out=turned)
+            if (bend := moved @ turned) > 0:
+                along = moved @ slope / bend
+                move = curvature.step_against(slope - along * turned, _STEP_TOL)
+                return move - (along + turned @ move / bend) * moved
+        return curvature.step_against(slope, _STEP_TOL)
+
+
+def _backtrack(
+    curvature: Curvature, step: np.ndarray, u_step: np.ndarray, promised: float
+) -> tuple[Point, float]:
     model, point, strengths = curvature.model, curvature.point, curvature.strengths
-    step, u_step, promised = curvature.newton_step(_STEP_TOL)
     before = model.objective(point, strengths)
     for length in 0.5 ** np.arange(30):
         trial = model.at(point.theta + length * step, point.u + length * u_step)
