@@ -4,6 +4,8 @@ Times are CPU times, summed over threads, so a second core earns nothing here.
 """
 
 import time
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from cases.movement import city_log, our_sweeps, peer_sweeps
@@ -98,18 +100,42 @@ def thin_fit():
         )
 
 
-@case("many-groups")
+def street_world(n_groups):
+    """A grid of about 700 states less a quarter of its streets; costs rise away from each goal."""
+    import networkx as nx
+
+    from graphirl import lmdp
+
+    grid, rng = nx.grid_2d_graph(27, 27), np.random.default_rng(1)
+    grid.remove_edges_from([edge for edge in list(grid.edges) if rng.random() < 0.25])
+    world = nx.DiGraph(grid.subgraph(max(nx.connected_components(grid), key=len)))
+    for _, _, data in world.edges(data=True):
+        data["passive"] = rng.lognormal(0, 0.7)
+    goals = np.array(world)[rng.integers(len(world), size=n_groups)]
+    for state, data in world.nodes(data=True):
+        data["cost"] = dict(enumerate(0.1 * np.abs(goals - state).sum(axis=1)))
+    return lmdp.solve(world)
+
+
+@case("many-groups", is_long=True)
 def many_groups():
     """irl.fit with three paths for each group on 700 states: 300 groups against 68"""
     from graphirl import Transitions, lmdp
 
-    def seconds(n_groups):
-        truth = goal_world(700, n_groups)
-        paths = lmdp.sample_paths(truth, 3, steps=25)
-        return timed_fit(Transitions.from_paths(paths, truth.to_networkx()))[1]
+    def measure(truth, steps):
+        paths = lmdp.sample_paths(truth, 3, steps=steps)
+        fit, seconds = timed_fit(Transitions.from_paths(paths, truth.to_networkx()))
+        return seconds, len(fit.history)
 
-    few, many = seconds(68), seconds(300)
-    yield f"{many / few:.1f} times the time for 4.4 times the groups ({many:.1f} s, {few:.1f} s)"
+    for name, world, steps in [
+        ("goals", partial(goal_world, 700), 25),
+        ("streets", street_world, 15),
+    ]:
+        (few, first), (many, second) = (measure(world(n), steps) for n in (68, 300))
+        yield (
+            f"{name}: {many / few:.1f} times the time ({many:.1f} s, {few:.1f} s; {second} and "
+            f"{first} steps); target 4.4, as the groups: {verdict(many / few <= 300 / 68)}"
+        )
 
 
 @case("vb-thin")
@@ -118,8 +144,11 @@ def vb_thin():
     log = city_log(100_000, 8, per_state=5)
     ours, theirs = our_sweeps(log), peer_sweeps(log)
     np.testing.assert_allclose(next(ours), next(theirs), rtol=1e-9)
-    fast, slow = cpu_per_sweep(ours), cpu_per_sweep(theirs)
-    yield (
-        f"{slow / fast:.1f} times faster ({fast:.3f} s, {slow:.3f} s); "
-        f"target 2: {verdict(slow >= 2 * fast)}"
-    )
+    slow = cpu_per_sweep(theirs)
+    for n_threads in (1, 2):
+        with patch("os.cpu_count", return_value=n_threads):
+            fast = cpu_per_sweep(ours)
+        yield (
+            f"threads={n_threads}: {slow / fast:.1f} times faster ({fast:.3f} s, {slow:.3f} s); "
+            f"target 2: {verdict(slow >= 2 * fast)}"
+        )
