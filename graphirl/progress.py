@@ -45,12 +45,12 @@ def count_step() -> None:
 
 
 @contextmanager
-def working(title: str) -> Iterator[None]:
+def working(title: str, is_wanted: bool = True) -> Iterator[None]:
     """Show the time that a job has taken, and its last `show_step`. The outermost title stands.
 
     A thread keeps the clock going, for jobs that spend long in one call to another library.
     """
-    if _current_bar.get() is not None or not _is_watched():
+    if _current_bar.get() is not None or not (is_wanted and _is_watched()):
         yield
         return
     layout, is_over = "{desc} [{elapsed}{postfix}]", Event()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphirl.irl._estimator import Estimate, Estimator, Memory, Task, history_frame
-from graphirl.progress import progress_bar
+from graphirl.progress import progress_bar, working
 
 # Without it, the value of a state that was on offer but never chosen would be infinite.
 _RIDGE = 1e-3
@@ -78,7 +78,10 @@ def smoothed_counts(task: Task) -> Estimate:
         held_out = predict(np.exp(log_strengths), made, np.minimum(counts, 1.0))
         return -counts @ np.log(held_out) / counts.sum()
 
-    search = optimize.minimize(leave_one_out_loss, [0.0, 1.0], bounds=[_LOG_STRENGTH_BOUNDS] * 2)
+    with working("smoothing counts", task.progress):
+        search = optimize.minimize(
+            leave_one_out_loss, [0.0, 1.0], bounds=[_LOG_STRENGTH_BOUNDS] * 2
+        )
     strengths = np.exp(search.x)
     log_pooled = np.log(_shrink(by_edge, by_source, 0.0, even, strengths[0]))
     log_policy = np.log(predict(strengths, np.arange(len(choices.edges)), 0.0))

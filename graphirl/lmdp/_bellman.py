@@ -16,7 +16,6 @@ Arrays of values and costs run over states, and biases over edges. Costs and val
 `_optimum.py` takes the infinite ones out.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,8 +25,6 @@ from scipy import linalg, sparse
 from graphirl.errors import ModelError, offenders
 from graphirl.lmdp._choices import RaggedRows
 from graphirl.states import StateSpace
-
-Tick = Callable[[], object]  # called at each step, to show progress
 
 HUGE = 1e8  # beside a term this large, rounding starts to show in probabilities
 _RESIDUAL = 1e-13  # relative to the terms of a state's equation
@@ -91,9 +88,7 @@ class Bellman:
         return self.space.matrix(np.ones(self.space.n_edges, dtype=bool)).T.tocsr()
 
     @np.errstate(over="ignore", invalid="ignore")  # values that overflow are reported as unsolved
-    def solve(
-        self, bias: np.ndarray, costs: np.ndarray, tick: Tick = lambda: None
-    ) -> tuple[np.ndarray, bool]:
+    def solve(self, bias: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, bool]:
         """Return the optimal values, and whether the equation has been solved."""
         values = costs.copy() if self.gamma < 1 else self._cheapest_way_out(bias, costs)
         # Undiscounted values can fall for ever, and would then pass a relative test.
@@ -102,7 +97,6 @@ class Bellman:
         has_huge_terms = max(best_gain, np.abs(values).max()) >= HUGE
         solver, least_scale = LinearSolver(), np.maximum(np.abs(costs), 1.0)
         for _ in range(_NEWTON_STEPS):
-            tick()
             for _ in range(_SWEEPS_PER_STEP):
                 values = costs - self.log_partition(bias, values)
             residual, sizes = costs - self.costs(bias, values), np.abs(values)

@@ -7,10 +7,12 @@ import networkx as nx
 import numpy as np
 
 from graphirl.errors import ModelError, check_whole, offenders
+from graphirl.progress import working
 
 Square = tuple[int, int]
 
 
+@working("building the grid")
 def grid_world(
     rows: int = 10,
     columns: int | None = None,

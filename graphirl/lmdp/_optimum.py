@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from graphirl.lmdp._bellman import Bellman, Tick, distances_to
+from graphirl.lmdp._bellman import Bellman, distances_to
 from graphirl.lmdp._precise import is_blurred, sharpened
 from graphirl.states import StateSpace
 
@@ -26,17 +26,17 @@ class GroupProblem:
     edge_costs: np.ndarray
     costs: np.ndarray
 
-    def values(self, tick: Tick = lambda: None) -> np.ndarray | None:
+    def values(self) -> np.ndarray | None:
         """The optimal values, or None if they fall for ever or overflow."""
         if np.isinf(self.costs).any() or np.isinf(self.edge_costs).any():
             values, is_kept = np.full(len(self.costs), np.inf), ~self._stranded()
             if is_kept.any():
-                if (finite := self._among(is_kept)[0].values(tick)) is None:
+                if (finite := self._among(is_kept)[0].values()) is None:
                     return None
                 values[is_kept] = finite
             return values
         bias = self.log_passive - self.edge_costs
-        values, is_solved = self.bellman.solve(bias, self.costs, tick)
+        values, is_solved = self.bellman.solve(bias, self.costs)
         if is_solved and is_blurred(self.bellman, bias, values):
             sharp = self._sharpened(values)
             return None if sharp is None else sharp[0]

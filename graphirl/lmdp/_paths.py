@@ -17,7 +17,7 @@ from graphirl.errors import DataError, ModelError, check_whole, counted, offende
 from graphirl.labels import label_index, locate, table_index, unknown_labels
 from graphirl.lmdp._behaviour import read_weights
 from graphirl.lmdp._solution import Solution, problem_of
-from graphirl.progress import progress_bar
+from graphirl.progress import progress_bar, working
 from graphirl.states import StateSpace
 
 Path: TypeAlias = Iterable[Hashable]
@@ -25,6 +25,7 @@ Paths: TypeAlias = Iterable[Path] | Mapping[Any, Path] | pd.Series
 Prior: TypeAlias = Mapping[Any, float] | pd.Series | None
 
 
+@working("scoring paths")
 def path_log_likelihood(
     model: Solution, paths: Paths, *, skip_unknown: bool = False
 ) -> pd.DataFrame:

@@ -1,19 +1,19 @@
 """Draw moves and paths from a policy."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
 from graphirl.errors import ModelError, check_whole
 from graphirl.lmdp._behaviour import Start, trips_by_state
-from graphirl.lmdp._bellman import Tick
 from graphirl.lmdp._solution import Solution, problem_of
-from graphirl.progress import progress_bar
+from graphirl.progress import progress_bar, working
 from graphirl.states import StateSpace
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import log_from_numbers, without_passive
 
 
+@working("drawing moves")
 def sample_moves(model: Solution, per_state: int, *, seed: int = 0) -> Transitions:
     """Draw a log with the same number of independent moves from every state, for every group.
 
@@ -78,7 +78,7 @@ def _walk(
     first: np.ndarray,
     steps: int,
     rng: np.random.Generator,
-    tick: Tick,
+    tick: Callable[[], object],
 ) -> list[list[int]]:
     # One running total over all edges lets a single search move every walker.
     running = np.concatenate([[0.0], np.cumsum(policy)])

@@ -17,7 +17,7 @@ from graphirl.lmdp._choices import Choices
 from graphirl.lmdp._edits import AddedCosts, Edges, edited
 from graphirl.lmdp._problem import MEMORY_LIMIT, Problem, read_problem
 from graphirl.notebook import html_view
-from graphirl.progress import progress_bar
+from graphirl.progress import show_step, working
 from graphirl.tables import distinct, positions
 from graphirl.transitions import Transitions
 from graphirl.transitions.internal import check_log, describe_strays, edge_numbers
@@ -146,6 +146,7 @@ class Solution:
         """
         return _solved(edited(self._problem, close, {} if costs is None else costs))
 
+    @working("building the graph")
     def to_networkx(self) -> nx.DiGraph:
         """Return a graph that states this model, which `lmdp.solve` reads.
 
@@ -211,6 +212,7 @@ class Solution:
         return f"<Solution: {self._problem.describe()}>"
 
 
+@working("solving")
 def solve(graph: nx.Graph, gamma: float | None = None) -> Solution:
     """Find the optimal values and policy of each group on a graph.
 
@@ -240,10 +242,10 @@ def solve(graph: nx.Graph, gamma: float | None = None) -> Solution:
 
 def _solved(problem: Problem) -> Solution:
     values = np.empty_like(problem.costs)
-    with progress_bar("solving", True) as bar:
+    with working("solving"):
         for number, group in enumerate(problem.groups):
-            bar.set_postfix_str(f"group {number + 1} of {len(values)}", refresh=False)
-            if (found := problem.of_group(number).values(bar.update)) is None:
+            show_step(f"group {number + 1} of {len(values)}")
+            if (found := problem.of_group(number).values()) is None:
                 raise _unsolved(problem, number, group)
             values[number] = found
     return Solution(problem, values)

@@ -12,7 +12,7 @@ from graphirl.irl._laplace.curvature import Curvature
 from graphirl.irl._laplace.objective import LaplaceModel, Point, Strengths, squared_gaps
 from graphirl.irl._laplace.strengths import StrengthSearch
 from graphirl.lmdp.internal import Bellman
-from graphirl.progress import progress_bar
+from graphirl.progress import show_step, working
 
 FIRST_STRENGTHS = Strengths(cost=10.0, passive=2.0, edge=10.0)
 _SETTLED = 0.1  # standard errors
@@ -32,14 +32,14 @@ def estimate(task: Task) -> Estimate:
     search = None if fixed else StrengthSearch(model, np.random.default_rng(task.seed))
     records: list[dict[str, float]] = []
     terms, converged, polish = [], False, Polish()
-    with progress_bar("Laplace", task.progress) as bar:
+    with working("Laplace", task.progress):
         while len(records) < task.max_iter and not converged:
+            show_step(f"iteration {len(records) + 1}")
             curvature = Curvature(model, point, strengths)
             point, promised = polish(curvature) if search is None else descend(curvature)
             objective = max(model.objective(point, strengths), 1.0)
             records.append(named(model, strengths))
             terms.append([model.objective(point, Strengths(0, 0, 0)), *squared_gaps(point) / 2])
-            bar.update()
             if search is None:
                 converged = promised <= task.tol * objective
             elif promised < 0.05 * objective:  # far from the mode the evidence means little
