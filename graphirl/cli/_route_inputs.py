@@ -138,6 +138,8 @@ def _with_states(
 
 
 def _labelled(ids: pd.Series, known: pd.Index, kind: str, path: Path) -> pd.Series:
+    if pd.api.types.is_integer_dtype(known):
+        ids = ids.str.removesuffix(".0")  # as pandas writes a column that once had a gap
     labels = tables.id_labels(ids, known)
     wanted = label_index(labels.values())
     if len(unknown := wanted[known.get_indexer(wanted) < 0]):

@@ -84,6 +84,16 @@ def test_each_group_of_the_demand_takes_its_own_routes(tmp_path, monkeypatch, ca
     assert "od.csv" in capsys.readouterr().err
 
 
+def test_ids_that_were_written_as_floats_are_the_graphs_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("edges.csv").write_text("source,target\n1,10\n10,100\n")
+    Path("visits.csv").write_text("trip,state\na,1.0\na,10.0\n")
+    Path("od.csv").write_text("origin,destination,trips\n10.0,100,7\n")
+    command = "routes visits.csv --graph edges.csv --demand od.csv --out out --no-pictures"
+    assert main(command.split()) == 0
+    assert pd.read_csv("out/flows.csv").trips.tolist() == pytest.approx([0, 7])
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
