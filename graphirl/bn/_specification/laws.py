@@ -119,6 +119,8 @@ def check_runs(
 def check_defined(node: Node, cases: Cases, is_undefined: np.ndarray) -> None:
     if is_undefined.any():
         what = "its formula has no finite value" if node.rule else "its distribution is invalid"
+        if node.states is not None and not node.rule:
+            what = "the probabilities of its states are invalid or do not sum to one"
         where = "" if node.has_steps else node.source.describe(cases, int(is_undefined.argmax()))
         raise ModelError(
             f"{what}{where or ' at some values of its parents'}. If a parent cannot take such a "

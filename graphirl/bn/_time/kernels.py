@@ -30,6 +30,7 @@ _SHARES /= _SHARES.sum()
 _STRIDE = 1.1  # of its width: how far a child may move between rows
 _RIPPLE = 2.0
 _MOST_PARTS, _PARTS_AT_A_JUMP, _SPARE_ENTRIES = 16, 4, 1_000_000
+_ROWS_AT_A_CLIFF = 50_000
 _JUMP = 0.3  # in a probability, between neighbouring points
 _MOST_ATOMS = 400
 
@@ -374,7 +375,31 @@ class ReadingKernel(Kernel):
             )
         self._densities = None if node.rule else Densities(node, self.rows)
 
-    def logs(self, value: float) -> np.ndarray:
+    def factor(self, value: float, is_possible: np.ndarray) -> Factor:
+        """`is_possible` marks the rows that have any chance before this reading."""
+        logs, rows = self._logs(value), self.rows
+        if not rows.widths:  # or a state that is ruled out could make the rest underflow
+            logs = np.where(is_possible, logs, -np.inf)
+        factor = Factor.from_logs(logs.reshape(*rows.shape, 1))
+        if not np.isneginf(logs).any():
+            return factor
+        # An error with hard limits, as from rounding, makes a cliff somewhere within a cell.
+        heights = factor.array[..., 0]
+        cliffs = [
+            parent
+            for axis, (parent, own) in enumerate(rows.cells.items())
+            if own.n_ranges
+            and (np.diff(heights > 0, axis=axis) & (abs(np.diff(heights, axis=axis)) > _JUMP)).any()
+        ]
+        if not cliffs:
+            return factor
+        each = int((_ROWS_AT_A_CLIFF / rows.n) ** (1 / len(cliffs)))
+        parts = dict.fromkeys(cliffs, int(np.clip(each, 2, _MOST_PARTS)))
+        fine = self._finer(parts)
+        factor = Factor.from_logs(Densities(self.node, fine).log_readings([value]))
+        return Factor(self._gathered(factor.array, fine, parts), factor.log_scale)
+
+    def _logs(self, value: float) -> np.ndarray:
         if self._densities:
             logs = self._densities.log_readings([value])
             self.undefined = np.isnan(logs)

@@ -1,5 +1,6 @@
 """Check a table of readings, in which each row is a step, and encode its cells."""
 
+import re
 from collections.abc import Hashable, Mapping
 from copy import copy
 from typing import Any
@@ -8,12 +9,20 @@ import numpy as np
 import pandas as pd
 
 from graphirl.bn._cells import check_table, describe_cells, real_numbers, state_numbers
-from graphirl.bn._infer.evidence import Evidence, Interval, Window, read_evidence, window_of
+from graphirl.bn._infer.evidence import (
+    Evidence,
+    Interval,
+    Likelihood,
+    Window,
+    read_evidence,
+    window_of,
+)
 from graphirl.bn._time.slices import Slices
 from graphirl.errors import DataError, offenders, plain
 from graphirl.motbf import Spline
 from graphirl.motbf.internal import Axis, ContinuousAxis, DiscreteAxis
 
+_ISO_DATE = re.compile(r"\d{4}-\d\d")
 _REAL_LINE = -np.inf, np.inf
 
 
@@ -37,16 +46,13 @@ class Readings:
             )
         self.index, self.columns = frame.index, frame.columns.tolist()
         self._frame = frame
-        self._stride = _stride(frame.index)
+        self._times = _as_times(frame.index)
+        self._stride = _stride(self._times)
         self._axes, self._constants = axes_of(slices), slices.constants
         self._soft: dict[int, dict[Hashable, Any]] = {}
         self._cells = {name: self._encode(name, frame[name]) for name in self.columns}
         for name in set(slices.constants).intersection(self.columns):
-            cells = self._cells[name]
-            values = np.unique(cells[~np.isnan(cells)])
-            if len(values) > 1 or any(name in row for row in self._soft.values()):
-                raise DataError(f"{name!r} is a constant, so its column may hold only one value")
-            cells[:] = values[0] if len(values) else np.nan
+            self._hold(name)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -96,20 +102,39 @@ class Readings:
             return pd.Index([*index, *(f"+{n + 1}" for n in range(extra))], name=index.name)
         if not len(index):
             return pd.RangeIndex(n_steps, name=index.name)
-        later = [index[-1] + (n + 1) * self._stride for n in range(extra)]
-        return index.append(pd.Index(later, name=index.name))
+        later = [self._times[-1] + (n + 1) * self._stride for n in range(extra)]
+        return self._times.append(pd.Index(later, name=index.name))
 
     def name(self, step: int) -> str:
         label = plain(self.labels(step + 1)[step])
         return f"row {label!r}" if isinstance(label, str) else f"row {label}"
 
+    def _hold(self, constant: Hashable) -> None:
+        """Make a constant's one reading count from the first row on, and count once."""
+        cells = self._cells[constant]
+        values = np.unique(cells[~np.isnan(cells)])
+        ranges = [row.pop(constant) for row in self._soft.values() if constant in row]
+        is_same = all(np.all(own == ranges[0]) for own in ranges)
+        if len(values) + bool(ranges) > 1 or not is_same:
+            raise DataError(f"{constant!r} is a constant, so its column may hold only one value")
+        cells[:] = values[0] if len(values) else np.nan
+        if ranges:
+            self._soft.setdefault(0, {})[constant] = ranges[0]
+
     def _encode(self, name: Hashable, column: pd.Series) -> np.ndarray:
         axis, is_given = self._axes[name], column.notna().to_numpy(copy=True)
         if column.dtype == object:
-            is_range = np.array([isinstance(cell, Interval | set | frozenset) for cell in column])
+            is_range = np.array(
+                [isinstance(cell, Interval | Likelihood | set | frozenset) for cell in column]
+            )
             limits: Mapping[Hashable, Any] = {name: _REAL_LINE} if axis.basis else {}
             for step in np.flatnonzero(is_range).tolist():
                 found = read_evidence(self._axes, limits, {name: column.iloc[step]}, None)
+                if callable(found.weights[name]):
+                    raise DataError(
+                        f"{self.name(step)} has a likelihood function for {name!r}. Over time, add "
+                        "what was seen to the model as its child, and give that a column"
+                    )
                 self._soft.setdefault(step, {}).update(found.weights)
                 is_given[step] = False
             column = column.where(is_given)
@@ -118,6 +143,26 @@ class Readings:
             expected = "finite numbers" if axis.basis else f"the states {offenders(axis.states)}"
             raise DataError(f"{describe_cells(column, is_wrong)}; it takes {expected}, or gaps")
         return cells
+
+
+def _as_times(index: pd.Index) -> pd.Index:
+    """Dates, and ISO dates as read_csv leaves them, are times too."""
+    is_iso = index.inferred_type == "string" and all(map(_ISO_DATE.match, map(str, index)))
+    if is_iso or index.inferred_type == "date":
+        times = pd.to_datetime(index.astype(str), format="ISO8601", errors="coerce", utc=True)
+        return index if times.hasnans else times.tz_localize(None)
+    return index
+
+
+def _months(index: pd.DatetimeIndex) -> Any:
+    """A step of whole months, on any day of the month, or else None."""
+    gaps = set(np.diff(12 * index.year + index.month).tolist())
+    if len(gaps) == 1 and (months := gaps.pop()) > 0 and len(set(index.time)) == 1:
+        if index.is_month_end.all():
+            return pd.offsets.MonthEnd(months)
+        if index.day.nunique() == 1:
+            return pd.DateOffset(months=months)
+    return None
 
 
 def _stride(index: pd.Index) -> Any:
@@ -130,7 +175,7 @@ def _stride(index: pd.Index) -> Any:
     if len(index) < 2:
         return 1 if is_period or index.dtype.kind in "iu" else getattr(index, "freq", None)
     if index.dtype.kind == "M" and index.is_monotonic_increasing:
-        frequency = index.freq or pd.DatetimeIndex(index, freq="infer").freq
+        frequency = index.freq or pd.DatetimeIndex(index, freq="infer").freq or _months(index)
         if frequency:
             return frequency
     gaps = np.diff(

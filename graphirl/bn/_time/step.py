@@ -139,10 +139,7 @@ class Stepper:
         kernel, point = self._kernel(node, work), evidence.points.get(variable)
         chances = work.chances_of_rows(kernel)
         if isinstance(kernel, ReadingKernel):
-            logs = kernel.logs(evidence.points[variable])
-            if not kernel.rows.widths:  # or a state that is ruled out could make the rest underflow
-                logs = np.where(chances > 0, logs, -np.inf)
-            factor, mesh = Factor.from_logs(logs.reshape(*kernel.rows.shape, 1)), None
+            factor, mesh = kernel.factor(evidence.points[variable], chances > 0), None
         elif isinstance(kernel, ContinuousKernel):
             mesh = work.chosen.get(variable) or self._covering(kernel, chances)
             if not mesh.size:

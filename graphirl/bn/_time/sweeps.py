@@ -11,7 +11,7 @@ from graphirl.bn._refine.grid_pass import plan
 from graphirl.bn._time.readings import Readings
 from graphirl.bn._time.slices import Slice, Slices
 from graphirl.bn._time.step import NO_MESSAGE, Outcome, OutOfReach, Resolution, Stepper
-from graphirl.errors import DataError, GraphIRLWarning, LimitError, check_memory, offenders
+from graphirl.errors import DataError, GraphIRLWarning, LimitError, check_memory, counted, offenders
 from graphirl.progress import progress_bar
 
 # Work is counted in entries of tables; this many products cost as much as one.
@@ -120,13 +120,19 @@ class Ladder:
             state = [v for v in slices.first.state if v not in self._known]
             kinds = [slices.kinds[v] for v in state]
             combinations = prod(len(own) for own in kinds if own is not None)
+            n_continuous = sum(own is None for own in kinds)
+            parts = [counted(n_continuous, "continuous variable")] * bool(n_continuous)
+            parts += [f"{combinations:,} combinations of states"] * (combinations > 1)
+            excess = (
+                f"{size / 2**30:.2g} GiB, where memory_limit allows {memory_limit / 2**30:.2g}"
+                if size > memory_limit
+                else f"{work / _MOST_WORK:.0%} of the work allowed"
+            )
             raise LimitError(
-                f"the state is too wide to carry. It holds {offenders(state, 8)}: "
-                f"{sum(own is None for own in kinds)} continuous variables, and {combinations:,} "
-                f"combinations of discrete ones. A step would take {work / _MOST_WORK:.2g} times "
-                f"the work allowed, and {size / 2**30:.2g} GiB of {memory_limit / 2**30:.2g}. "
-                "Carry fewer variables, give them fewer continuous parents, or model independent "
-                "parts one at a time"
+                f"the state is too wide to carry. It holds {offenders(state, 8) or 'nothing'}, so "
+                f"{' and '.join(parts) or 'one value'}, and a step would take {excess}. Carry "
+                "fewer variables, give them fewer continuous parents, or model independent parts "
+                "one at a time"
             )
         check_memory(
             "smoothing", self._stored(finer), memory_limit, "Smooth fewer rows, or use filter"
