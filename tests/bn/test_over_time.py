@@ -74,16 +74,23 @@ def test_a_level_and_its_slope_match_kalman(noises):
 
 
 @pytest.mark.slow
+def test_a_vague_slope_is_found_after_a_gap():
+    # Level and slope are then on a ridge much thinner than a cell.
+    model, system = trend((1, 10), (0.04, 0.03), sensor=0.2)
+    assert_matches_kalman(model, system, column(0.8, GAP, GAP, 10.8, 13.8))
+
+
+@pytest.mark.slow
 def test_a_drifting_state_matches_kalman_over_1000_steps():
     model, system = walk(prior=1000, noise=0.3, drift=2)
     assert_matches_kalman(model, system, simulate(system, 1000, gaps=0.2))
 
 
 @pytest.mark.slow
-def test_filtering_keeps_nothing_from_step_to_step():
+def test_filtering_takes_constant_memory():
     model, system = walk(drift=1)
     peaks = []
-    for n in 5, 40, 200:
+    for n in 5, 150, 450:
         readings = simulate(system, n)
         tracemalloc.start()
         model.marginals(readings)
@@ -188,6 +195,30 @@ def test_a_censored_reading_is_an_interval():
     assert found["x", "mean"][0] == pytest.approx(tail.mean() / 2, abs=0.005)
 
 
+def test_a_rounded_reading_has_hard_limits():
+    model = bn.DynamicNetwork(
+        graph_of(**START), graph_of("x_prev>x x>y", **STEP, y="uniform(x - 0.5, 1)")
+    )
+    right = stats.truncnorm(1.5 / 2**0.5, 2.5 / 2**0.5, scale=2**0.5)
+    found = model.filter(column(GAP, 2.0))["x"].iloc[1].tolist()
+    figures = [right.mean(), right.std(), *right.ppf([0.05, 0.5, 0.95])]
+    assert found == pytest.approx(figures, abs=0.02 * right.std())
+
+
+def test_what_is_known_of_a_constant_counts_once():
+    model = bn.DynamicNetwork(
+        graph_of(c=bn.Discrete([0, 1], [0.5, 0.5])), graph_of("c>y", y="norm(c, 1)")
+    )
+    hint = bn.Likelihood({0: 0.1, 1: 0.3})
+    assert model.filter(column(0.5, 0.5).assign(c=[hint, hint]))["c", 1].tolist() == pytest.approx(
+        [0.75] * 2
+    )
+    ahead = model.forecast(column(9.0, GAP).assign(c=[None, 0]), 1, "y")
+    assert ahead["y", "mean"][2] == pytest.approx(0, abs=1e-3)
+    with pytest.raises(DataError, match="'c' is a constant"):
+        model.filter(pd.DataFrame({"c": [0, 1]}))
+
+
 def test_a_queue_keeps_its_point_mass_at_zero():
     # For any symmetric steps, Sparre Andersen's theorem gives the chance of an empty queue.
     model = bn.DynamicNetwork(
@@ -238,6 +269,7 @@ def test_samples_follow_the_transition():
             pd.to_datetime(["2024-01-31", "2024-02-29", "2024-03-31"]),
             pd.to_datetime(["2024-04-30", "2024-05-31"]),
         ),
+        (["2024-01-15", "2024-02-15", "2024-03-15"], pd.to_datetime(["2024-04-15", "2024-05-15"])),
         (["spring", "autumn"], ["+1", "+2"]),
     ],
 )
@@ -261,6 +293,8 @@ def test_readings_that_cannot_be_followed_are_named():
         (column(1.0, np.inf), "finite"),
         (column(), "no rows"),
         (column(1, 2, 3, index=[2001, 2002, 2005]), "from 2002 to 2005"),
+        (column(1, 2, 3, index=["2024-01-01", "2024-01-02", "2024-01-09"]), "to 2024-01-09"),
+        (column(bn.Likelihood(np.exp)), "row 0 has a likelihood function"),
         (column(1, 2, index=[2, 1]), "Sort"),
         (column(1, 2, index=pd.MultiIndex.from_tuples([("a", 0), ("b", 0)])), "one history"),
     ],

@@ -9,6 +9,7 @@ import pandas as pd
 
 from graphirl.bn._refine.answers import labelled
 from graphirl.bn._refine.grid import judged
+from graphirl.bn._time.ladder import Judgement, converge
 from graphirl.bn._time.step import Outcome
 from graphirl.bn._time.summaries import (
     N_FIGURES,
@@ -18,7 +19,7 @@ from graphirl.bn._time.summaries import (
     figures,
     finding_of,
 )
-from graphirl.bn._time.sweeps import Judgement, Sweep, Task, converge
+from graphirl.bn._time.sweep import Sweep, Task
 from graphirl.errors import DataError, GraphIRLWarning, offenders
 from graphirl.labels import label_index
 from graphirl.motbf.internal import Posterior, Probabilities

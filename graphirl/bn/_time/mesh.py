@@ -26,6 +26,7 @@ _LAGRANGE = np.linalg.inv(np.vander(_OFFSETS, increasing=True))  # (power, point
 _ROUGHNESS = np.diff(np.eye(STENCIL), 4, axis=0)
 _RIM = 9  # the points next to an end of a mesh
 _SMOOTH_LOGS = 0.3  # the fourth difference up to which logarithms are interpolated
+_ZOOM, _ROUGH, _ROUGH_SHARE = 1.7, 1.0, 0.3
 _BODY = 1.6  # normal scores
 _MARGIN = 0.03  # of the range, on each side
 _EVEN_BONUS = 1.2  # an even mesh is kept unless another is this much better
@@ -122,6 +123,19 @@ class Mesh(Cells):
             is_smooth = np.abs(logs @ _ROUGHNESS.T).max(axis=-1) < _SMOOTH_LOGS
             heights = np.where(is_smooth, np.exp((logs * shares).sum(-1)), (near * shares).sum(-1))
         return np.moveaxis(np.concatenate([heights * other.weights, on_atoms], axis=-1), -1, axis)
+
+    def blurs(self, masses: np.ndarray, other: "Mesh", axis: int) -> bool:
+        """Whether a much finer mesh would show detail that these masses are too coarse to hold."""
+        points = other.points[: other.n_ranges]
+        if np.median(self.width_at(points) / other.widths[: other.n_ranges]) < _ZOOM:
+            return False
+        own = np.moveaxis(masses, axis, -1)[..., : self.n_ranges] / self.weights
+        first = np.unique(_stencils(self.places(points), self.n_ranges)[0])
+        near = own[..., first[:, None] + np.arange(STENCIL)]
+        sizes = np.abs(near).max(axis=-1)
+        is_smooth = np.abs(np.log(near) @ _ROUGHNESS.T).max(axis=-1) < _SMOOTH_LOGS
+        is_rough = ~is_smooth & (np.abs(near @ _ROUGHNESS.T).max(axis=-1) > _ROUGH * sizes)
+        return bool(sizes[is_rough].sum() > _ROUGH_SHARE * sizes.sum())
 
 
 def _stencils(places: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

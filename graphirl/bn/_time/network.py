@@ -16,7 +16,7 @@ from graphirl.bn._refine.answers import RTOL, check_rtol
 from graphirl.bn._time.answers import Answers
 from graphirl.bn._time.readings import Readings, axes_of
 from graphirl.bn._time.slices import Slices
-from graphirl.bn._time.sweeps import Task
+from graphirl.bn._time.sweep import Task
 from graphirl.errors import (
     DataError,
     FileError,

@@ -64,7 +64,10 @@ NO_MESSAGE = Message({}, {}, np.ones((2,)))
 
 
 class Outcome(NamedTuple):
-    """`cut` is the posterior share of the histories that have touched an open end."""
+    """`cut` is the posterior share of the histories that have touched an open end.
+
+    A step `is_blurred` if it needed more detail than the message that came in could give.
+    """
 
     meshes: Mapping[Hashable, Mesh]
     points: Mapping[Hashable, Any]
@@ -73,6 +76,7 @@ class Outcome(NamedTuple):
     cut: float
     forward: Message
     backward: Message
+    is_blurred: bool
 
 
 class OutOfReach(Exception):
@@ -130,8 +134,16 @@ class Stepper:
         forward = _marked(Message({v: work.meshes[v] for v in state}, points, work.forward))
         backward = Message({v: work.meshes[names[v]] for v in before.meshes}, {}, work.backward)
         cut = 1.0 if moved else work.cut
+        log_total = work.log_total
+        if after:
+            log_total -= np.log(np.abs((work.forward[0] * after.array[0]).sum()))
+        is_blurred = any(
+            own.blurs(prior.array[0], work.meshes[name], axis)
+            for axis, (name, own) in enumerate(prior.meshes.items())
+            if own is not work.meshes[name] and own.n_ranges
+        )
         return Outcome(
-            work.meshes, evidence.points, work.masses, work.log_total, cut, forward, backward
+            work.meshes, evidence.points, work.masses, log_total, cut, forward, backward, is_blurred
         )
 
     def _add(self, work: "_Pass", node: Node) -> None:

@@ -107,7 +107,7 @@ def steps():
 
     model, system = walk(drift=1)
     model.filter(simulate(system, 3))
-    for n in 200, 2000:
+    for n in 200, 1000:
         readings = simulate(system, n, gaps=0.2)
         seconds = cpu(partial(model.filter, readings))[1]
         tracemalloc.start()

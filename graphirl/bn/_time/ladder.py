@@ -1,18 +1,17 @@
 """Go through the readings at finer and finer resolutions, until two of them agree."""
 
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphirl.bn._refine.grid_pass import plan
-from graphirl.bn._time.readings import Readings
-from graphirl.bn._time.slices import Slice, Slices
-from graphirl.bn._time.step import NO_MESSAGE, Outcome, OutOfReach, Resolution, Stepper
+from graphirl.bn._time.slices import Slice
+from graphirl.bn._time.step import OutOfReach, Resolution
+from graphirl.bn._time.sweep import Sweep, Task
 from graphirl.errors import DataError, GraphIRLWarning, LimitError, check_memory, counted, offenders
-from graphirl.progress import progress_bar
 
 # Work is counted in entries of tables; this many products cost as much as one.
 _PRODUCTS_PER_ENTRY = 60
@@ -24,67 +23,11 @@ _CUT = 0.02  # of the tolerance: the share of histories that may touch the end o
 _WILD_READING = "look for a wrong reading, or give the sensor heavier tails, as with a Student t"
 
 
-class Task(NamedTuple):
-    """The steps from `start` to `stop` are wanted, given earlier readings or given all."""
-
-    slices: Slices
-    readings: Readings
-    wanted: Sequence[Hashable]
-    start: int
-    stop: int
-    is_smoothed: bool = False
-
-    @property
-    def n_steps(self) -> int:
-        return max(self.stop, len(self.readings)) if self.is_smoothed else self.stop
-
-
 class Judgement(NamedTuple):
     """The largest error, and words for where it is."""
 
     error: float
     what: str
-
-
-class Sweep:
-    """One resolution's outcomes. Only a smoothing sweep keeps anything from step to step."""
-
-    def __init__(self, task: Task, resolution: Resolution, is_shown: bool) -> None:
-        self.task, self._resolution, self._is_shown = task, resolution, is_shown
-        self.cut, self.first_cut, self.step = 0.0, 0, 0
-        self.is_exact = True
-
-    def __iter__(self) -> Iterator[tuple[int, Outcome]]:
-        task, before, kept = self.task, NO_MESSAGE, []
-        bare, full = (Stepper(self._resolution, own) for own in ((), task.wanted))
-        title = f"steps, with {self._resolution.n} points a variable"
-        with progress_bar(title, self._is_shown) as bar:
-            bar.total = task.n_steps + task.is_smoothed * (task.n_steps - task.start)
-            for step in range(task.n_steps):
-                is_wanted = step >= task.start and not task.is_smoothed
-                if task.is_smoothed and step >= task.start:
-                    kept.append(before)
-                outcome = self._take(full if is_wanted else bare, step, before)
-                if is_wanted:
-                    yield step, outcome
-                before = outcome.forward
-                bar.update()
-            after = None
-            while kept:
-                step = task.start + len(kept) - 1
-                outcome = self._take(full, step, kept.pop(), after)
-                if step < task.stop:
-                    yield step, outcome
-                after = outcome.backward
-                bar.update()
-
-    def _take(self, stepper: Stepper, step: int, *messages: Any) -> Outcome:
-        self.step = step
-        outcome = stepper.take(self.task.slices.at(step), self.task.readings.at(step), *messages)
-        if not outcome.cut <= 2 * self.cut:
-            self.cut, self.first_cut = np.nan_to_num(outcome.cut, nan=1.0), step
-        self.is_exact &= not any(mesh.n_ranges for mesh in outcome.meshes.values())
-        return outcome
 
 
 def cost(slice_: Slice, named: Sequence[Hashable], known: Sequence[Hashable], n: int) -> Any:
@@ -189,6 +132,9 @@ def converge(
             if sweep.is_exact:
                 coarse = fine
             found = Judgement(np.inf, "the answer") if coarse is None else judge(fine, coarse)
+            if sweep.blurred is not None:
+                row = task.readings.name(sweep.blurred)
+                found = Judgement(max(found.error, 1.0), f"the answer from {row} on")
             if is_cut:
                 found = Judgement(max(found.error, min(sweep.cut / _CUT, 1.0)), found.what)
             stalls += bool(best and not is_cut and found.error > 0.7 * best[0].error)
@@ -213,7 +159,7 @@ def converge(
             f"them, or so unlikely that they cannot be followed: {_WILD_READING}"
         )
     found, fine, coarse, sweep = best
-    if found.error > rtol:
+    if not found.error <= rtol:
         is_strained = sweep.cut > _CUT * rtol or resolution.reach > 3 * _REACH
         _warn(
             found,
