@@ -1,12 +1,22 @@
-"""The movement engine on city-sized street grids."""
+"""The movement engine on city-sized street grids.
 
+Times are CPU times, summed over threads, so a second core earns nothing here.
+"""
+
+import time
 from functools import partial
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
-from measure import case, isolated, peak_memory, timed, verdict
+from measure import case, isolated, peak_memory, verdict
 
 GAMMA = 0.95
+
+
+def cpu_timed(function):
+    start = time.process_time()
+    return function(), time.process_time() - start
 
 
 def grid_edges(side):
@@ -43,9 +53,10 @@ def city_log(n_states, n_groups, visited=1.0, per_state=20):
     return Transitions.from_frame(pd.concat(frames, ignore_index=True))
 
 
-def sweep_time(sweeps, n=5):
+def sweep_time(sweeps, n=6):
     """The free energies of the first sweeps, and the shortest time of one after the first."""
-    results = [timed(lambda: next(sweeps)) for _ in range(n)]
+    with patch("os.cpu_count", return_value=1):  # one thread, as the transcription has
+        results = [cpu_timed(lambda: next(sweeps)) for _ in range(n)]
     return [energy for energy, _ in results], min(seconds for _, seconds in results[1:])
 
 
@@ -69,13 +80,14 @@ def peer_sweeps(log):
 @case("vb-sweep")
 def vb_sweep():
     """one VB sweep, 100,000 states and 8 groups, against the transcribed equations"""
-    log = city_log(100_000, 8)
-    (ours, fast), (theirs, slow) = sweep_time(our_sweeps(log)), sweep_time(peer_sweeps(log))
-    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
-    yield (
-        f"{slow / fast:.1f} times faster ({fast:.3f} s, {slow:.3f} s); "
-        f"target 2: {verdict(slow >= 2 * fast)}"
-    )
+    for per_state in (20, 5):
+        log = city_log(100_000, 8, per_state=per_state)
+        (ours, fast), (theirs, slow) = sweep_time(our_sweeps(log)), sweep_time(peer_sweeps(log))
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+        yield (
+            f"{per_state} moves: {slow / fast:.1f} times faster ({fast:.3f} s, {slow:.3f} s); "
+            f"target 2: {verdict(slow >= 2 * fast)}"
+        )
 
 
 @case("vb-sparse")
@@ -87,7 +99,7 @@ def vb_sparse():
     _, sparse = sweep_time(our_sweeps(log))
     _, dense = sweep_time(our_sweeps(city_log(100_000, 5)))
     yield f"a sweep takes {sparse / dense:.1f} times as long, with 100 times the edges × groups"
-    fit, seconds = timed(lambda: irl.fit(log, method="vb", tol=1e-3, progress=False))
+    fit, seconds = cpu_timed(lambda: irl.fit(log, method="vb", tol=1e-3, progress=False))
     peak = peak_memory() / 1e9
     yield (
         f"a fit of {len(fit.history)} sweeps: {seconds:.0f} s, {peak:.1f} GB; "
@@ -101,7 +113,7 @@ def fit_city(n_states, n_groups, method):
 
     log = city_log(n_states, n_groups)
     tol = 1e-4 if method == "vb" else None
-    fit, seconds = timed(lambda: irl.fit(log, method=method, tol=tol, progress=False))
+    fit, seconds = cpu_timed(lambda: irl.fit(log, method=method, tol=tol, progress=False))
     assert fit.converged
     return seconds, len(fit.history)
 
@@ -142,7 +154,7 @@ def solve():
     from graphirl import lmdp
 
     gamma, graph = 0.999, lmdp.grid_world(316, goals={"all": (100, 200)}, unevenness=0.5)
-    solution, fast = timed(lambda: lmdp.solve(graph, gamma))
+    solution, fast = cpu_timed(lambda: lmdp.solve(graph, gamma))
     exact, costs = solution.values["all"].to_numpy(), solution.costs["all"].to_numpy()
     moves = sparse.csr_array((solution.passive.to_numpy(), tuple(solution.passive.index.codes)))
     log_passive, starts, degrees = np.log(moves.data), moves.indptr[:-1], np.diff(moves.indptr)
@@ -168,7 +180,7 @@ def solve():
         raise AssertionError("value iteration does not reach the same values")
 
     for backup in (in_logs, as_one_product):
-        _, slow = timed(partial(iterate, backup))
+        _, slow = cpu_timed(partial(iterate, backup))
         yield (
             f"{backup.__name__}: {slow / fast:.1f} times faster ({fast:.1f} s, {slow:.1f} s); "
             f"target 5: {verdict(slow >= 5 * fast)}"
@@ -189,7 +201,7 @@ def maxent():
     truth = lmdp.solve(world, GAMMA)
     train, test = (lmdp.sample_paths(truth, 200, steps=3000, seed=seed)["all"] for seed in (0, 1))
     graph = truth.to_networkx()
-    fit, fast = timed(lambda: irl.fit(Transitions.from_paths(train, graph), progress=False))
+    fit, fast = cpu_timed(lambda: irl.fit(Transitions.from_paths(train, graph), progress=False))
 
     number = {state: n for n, state in enumerate(world)}
     steps = [(0, 1), (0, -1), (1, 0), (-1, 0)]
@@ -217,7 +229,7 @@ def maxent():
         )
         return maxent.local_causal_action_probabilities(dynamics, [number[goal]], rewards, GAMMA)
 
-    actions, slow = timed(peer)
+    actions, slow = cpu_timed(peer)
     theirs = -np.mean(
         [np.log(dynamics[a, b] @ actions[a]) for path in test for a, _, b in moves(path)]
     )

@@ -1,24 +1,10 @@
-"""The default estimator and its uncertainty on thin logs, where the priors do much of the work.
+"""The default estimator and its uncertainty on thin logs, where the priors do much work."""
 
-Times are CPU times, summed over threads, so a second core earns nothing here.
-"""
-
-import time
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
-from cases.movement import city_log, our_sweeps, peer_sweeps
+from cases.movement import city_log, cpu_timed, peer_sweeps, sweep_time
 from measure import case, verdict
-
-
-def cpu_timed(function):
-    start = time.process_time()
-    return function(), time.process_time() - start
-
-
-def cpu_per_sweep(sweeps, n=8):
-    return min([cpu_timed(lambda: next(sweeps))[1] for _ in range(n)][1:])
 
 
 def goal_world(n_states, n_groups, n_kinds=0):
@@ -89,7 +75,7 @@ def thin_fit():
     for name, make_log in worlds.items():
         _, small = timed_fit(make_log(1000))
         fit, large = timed_fit(log := make_log(10_000))
-        sweeps = large / cpu_per_sweep(peer_sweeps(log))
+        sweeps = large / sweep_time(peer_sweeps(log))[1]
         yield (
             f"{name}, 10,000 states: {sweeps:.0f} sweeps ({large:.1f} s, {len(fit.history)} "
             f"steps); target 300: {verdict(sweeps <= 300)}"
@@ -135,20 +121,4 @@ def many_groups():
         yield (
             f"{name}: {many / few:.1f} times the time ({many:.1f} s, {few:.1f} s; {second} and "
             f"{first} steps); target 4.4, as the groups: {verdict(many / few <= 300 / 68)}"
-        )
-
-
-@case("vb-thin")
-def vb_thin():
-    """one VB sweep, 100,000 states, 8 groups and 5 moves each, against the transcribed equations"""
-    log = city_log(100_000, 8, per_state=5)
-    ours, theirs = our_sweeps(log), peer_sweeps(log)
-    np.testing.assert_allclose(next(ours), next(theirs), rtol=1e-9)
-    slow = cpu_per_sweep(theirs)
-    for n_threads in (1, 2):
-        with patch("os.cpu_count", return_value=n_threads):
-            fast = cpu_per_sweep(ours)
-        yield (
-            f"threads={n_threads}: {slow / fast:.1f} times faster ({fast:.3f} s, {slow:.3f} s); "
-            f"target 2: {verdict(slow >= 2 * fast)}"
         )
