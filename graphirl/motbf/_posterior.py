@@ -18,7 +18,10 @@ from graphirl.motbf._density import Density, check_levels
 
 _FAINTEST = 1e-12  # of several points, those with less probability beyond them are not followed
 _FEW_POINTS = 8
+_SLIGHT_SHARE = 2e-3  # of an expectation: a tail that holds less is taken as it is
+_MOST_TAILS = 5  # each within the one before
 _NONE = np.empty(0)
+Function = Callable[[np.ndarray], Any]
 
 
 class Tails(Protocol):
@@ -121,28 +124,69 @@ class Posterior(Density):
         return self._own_ppf(np.asarray(np.random.default_rng(random_state).random(size)))[()]
 
     def _moment(self, order: int, about: float) -> float:
-        if self._accuracy.is_heavy and order:
-            warnings.warn(
-                "this posterior's moments rest on its rarest values, so they are unchecked and may "
-                "not exist. Use its quantiles, or net.probability for a rare and costly event",
-                GraphIRLWarning,
-                stacklevel=3,
-            )
+        if order == 1 and self.is_heavy:
+            middle = float(self._own_ppf(np.array(0.5)))
+            return middle - about + self.expect(lambda x: x - middle)
+        is_cut = np.isfinite(self._accuracy.resolved).any()
+        if (order == 2 and self.is_heavy) or (order > 2 and is_cut):  # no query checked these
+            return self.expect(lambda x: (x - about) ** order)
         smooth = self._share * super()._moment(order, about)
         return smooth + float(self._masses @ (self._atoms - about) ** order)
 
-    def _integral(self, func: Callable[[np.ndarray], Any], low: float, high: float) -> np.ndarray:
+    def _integral(self, func: Function, low: float, high: float) -> np.ndarray:
         first, last = self._accuracy.resolved
         if low > last or high < first:
             if self._tails:
                 if not (chance := self._tails.chance(low, high)):
                     return np.zeros(2)
-                return chance * self._tails.given(low, high).unchecked()._integral(func, low, high)
+                return chance * self._tails.given(low, high)._following(func, low, high, 0.0, 1)
             self._warn_of_tail()
+            return self._own_integral(func, low, high)
+        return self._following(func, low, high, 0.0, 0)
+
+    def _following(
+        self, func: Function, low: float, high: float, known: float, depth: int
+    ) -> np.ndarray:
+        """The integrals, with each unresolved tail that holds a real part of them asked afresh.
+
+        `known` is the integral of |func| nearer the middle, on the scale of this density.
+        """
+        first, last = self._accuracy.resolved
+        if first <= low and high <= last:
+            return self._own_integral(func, low, high)
+
+        def size(start: float, end: float) -> float:
+            return float(self._own_integral(lambda x: np.abs(func(x)), start, end)[0])
+
+        whole, total, inner = known + size(low, high), np.zeros(2), [low, high]
+        ends = (low, min(np.nextafter(first, -np.inf), high)), (max(_after(last), low), high)
+        for side, (start, end) in enumerate(ends):
+            # A function that is zero wherever this density looks may still count further out.
+            if not start < end or size(start, end) < _SLIGHT_SHARE * whole:
+                continue
+            if not self._tails or depth >= (_MOST_TAILS if whole else 1):
+                if whole:
+                    self._warn_of_rare_values()
+                continue
+            inner[side] = (first, last)[side]
+            if chance := self._tails.chance(start, end):
+                tail = self._tails.given(start, end)
+                total += chance * tail._following(func, start, end, whole / chance, depth + 1)
+        return total + self._own_integral(func, *inner)
+
+    def _own_integral(self, func: Function, low: float, high: float) -> np.ndarray:
         is_inside = (self._atoms >= low) & (self._atoms <= high)
         atoms, masses = self._atoms[is_inside], self._masses[is_inside]
         on_atoms = [np.sum(masses * func(atoms)) if len(atoms) else 0.0, masses.sum()]
         return self._share * super()._integral(func, low, high) + on_atoms
+
+    def _warn_of_rare_values(self) -> None:
+        warnings.warn(
+            "this expectation rests on the posterior's rarest values, so it is unchecked and may "
+            "not exist. Use quantiles, or net.probability for a rare and costly event",
+            GraphIRLWarning,
+            stacklevel=4,
+        )
 
     def entropy(self) -> float:
         if len(self._atoms):
@@ -248,4 +292,8 @@ class Posterior(Density):
 
 
 def _tail_from(x: float, side: int) -> Domain:
-    return (-np.inf, x) if side < 0 else (float(np.nextafter(x, np.inf)), np.inf)
+    return (-np.inf, x) if side < 0 else (_after(x), np.inf)
+
+
+def _after(x: float) -> float:
+    return float(np.nextafter(x, np.inf))

@@ -176,10 +176,10 @@ class _Search:
                 return IMPOSSIBLE  # what coarser cells had seen was only their own blur
             before, solved = solved, self._compare(fine, coarse, finer / n, rtol)
             if fine.is_tempered or not self._resolves(fine, finer):
-                solved = _no_better_than(solved, 1.0)
+                solved = no_better_than(solved, 1.0)
             elif before is not IMPOSSIBLE:
                 # Two sizes can agree by luck, so an error may not fall much faster than theory.
-                solved = _no_better_than(solved, min(before.error / 16, rtol / 2))
+                solved = no_better_than(solved, min(before.error / 16, rtol / 2))
             coarse, n = fine, finer
             is_heavy = any(getattr(own, "is_heavy", False) for own in solved.findings.values())
             if solved.error <= rtol / 4 and not is_heavy and self.work(2 * n) > _FREE_WORK:
@@ -241,7 +241,7 @@ class _Search:
         if len(self._question.pinned) < 2 or not (fixed := self._single_values(fine)):
             return solved
         # Where several exact observations fix a point, cells of any size weigh it only roughly.
-        rough = _no_better_than(solved, _ERROR_AT_A_POINT)
+        rough = no_better_than(solved, _ERROR_AT_A_POINT)
         rough.findings.update({v: findings[v] for v in fixed if v in findings})
         return rough
 
@@ -257,7 +257,7 @@ class _Search:
         return found.draw(n, np.random.default_rng(self._question.seed)) if n else None
 
 
-def _no_better_than(solved: Solved, least: float) -> Solved:
+def no_better_than(solved: Solved, least: float) -> Solved:
     findings = {
         v: f._replace(error=max(f.error, least))
         if isinstance(f, ContinuousFinding)

@@ -46,6 +46,7 @@ class Question:
     evidence: Evidence
     wanted: tuple[Hashable, ...]
     seed: Any = 0
+    hits: Values | None = None  # runs that meet the evidence, if the usual pilot misses it
 
     @cached_property
     def hidden(self) -> list[Hashable]:
@@ -81,6 +82,8 @@ class Question:
 
     def pilot(self, stretch: float = 1.0) -> Values:
         """Runs that show where each variable can go. They ignore the evidence below it."""
+        if self.hits is not None:
+            return self.hits
         rng, widths = np.random.default_rng(0), np.resize(_PILOT_WIDTHS, _PILOT_RUNS)
         normals = rng.standard_normal((len(self.hidden), _PILOT_RUNS))
         scores = (normals * np.where(widths > 1, widths * stretch, 1)).clip(-37, 37)

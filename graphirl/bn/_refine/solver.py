@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from graphirl.bn._infer.evidence import Evidence
-from graphirl.bn._refine.grid import solve_on_grids
+from graphirl.bn._refine.approach import approach, is_all_ranges, turning_runs
+from graphirl.bn._refine.grid import no_better_than, solve_on_grids
 from graphirl.bn._refine.importance import solve_by_sampling
 from graphirl.bn._refine.question import Question, Solved, ancestors, independent_parts
 from graphirl.bn._refine.rejection import draw_by_rejection
@@ -19,7 +20,9 @@ from graphirl.progress import counting
 
 _ANSWERS_KEPT = 64
 _ANY_ERROR = 1e3  # for evidence that only has to be possible
-_UNMISSABLE = 1e-3
+_UNMISSABLE, _MISSABLE = 1e-3, 1e-5
+_SUSPECT_RATIO = 1.7  # of subset simulation's rough estimate to an answer
+_OPINIONS = 4  # such estimates, all of which have to be that far above it for a warning
 _FEW_DIMENSIONS = 12  # up to which draws come from sampling, whose draws meet the evidence exactly
 
 
@@ -115,6 +118,41 @@ class Solver:
         return self._kept[key]
 
     def _choose(self, question: Question, rtol: float, n_draws: int) -> Solved:
+        """The cheapest good answer, with a second look at evidence that seems very rare."""
+        solved = self._first_answer(question, rtol, n_draws)
+        is_missed = solved.log_evidence == -np.inf
+        is_doubted = solved.log_evidence < np.log(_MISSABLE) and is_all_ranges(question)
+        if solved.method == "exact" or question.pinned or not (is_missed or is_doubted):
+            return solved
+
+        def around(hits: Values) -> Solved | None:
+            again = solve_on_grids(replace(question, hits=hits), rtol, self._memory_limit, n_draws)
+            return again if again and again.log_evidence > -np.inf else None
+
+        if (near := approach(question)) is None:
+            tries = map(around, turning_runs(question) if is_missed else ())
+            return next(filter(None, tries), solved)
+        hits, log_chance = near
+        if log_chance < solved.log_evidence + np.log(_SUSPECT_RATIO):
+            return solved
+        if (again := around(hits)) and again.log_evidence > solved.log_evidence + rtol:
+            solved = again  # missing a region can only lower a probability
+        elif is_missed:
+            return Solved(log_chance, np.inf, {}, "sampling")
+        if not is_all_ranges(question):
+            return solved
+        for seed in range(1, _OPINIONS):
+            if log_chance > solved.log_evidence + np.log(_SUSPECT_RATIO):
+                near = approach(replace(question, seed=seed))
+                log_chance = min(log_chance, near[1]) if near else log_chance
+        gap = log_chance - solved.log_evidence
+        return (
+            no_better_than(solved, np.expm1(min(gap, 10)))
+            if gap > np.log(_SUSPECT_RATIO)
+            else solved
+        )
+
+    def _first_answer(self, question: Question, rtol: float, n_draws: int) -> Solved:
         self.check_functions(question.owners)
         size = sum(not question.nodes[variable].rule for variable in question.hidden)
         sampled = None

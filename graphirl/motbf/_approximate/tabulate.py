@@ -127,6 +127,7 @@ def _added_variance(
     hats = [(n, parent, basis) for n, parent, basis in bases if isinstance(basis, Hats)]
     if hats:
         medians = request.source.at(grid).quantiles(np.array([0.5])).reshape(shape)
+        medians = np.nan_to_num(medians).clip(-1e150, 1e150)  # a ratio has a pole
     for axis, parent, basis in hats:
         squares = np.diff(np.moveaxis(medians, axis, -1)) ** 2
         from_above, from_below = _mixing_shares(basis, request.varied[parent])
