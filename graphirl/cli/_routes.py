@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("fitting").add_argument
     add("--features", nargs="*", metavar="NAME", help="edge attributes; default: length")
     add("--no-turns", action="store_true", help="let no cost depend on the edge before")
-    add("--plain", action="store_true", help="give no edge or turn a cost of its own")
+    add("--no-effects", action="store_true", help="give no edge or turn a cost of its own")
     add(
         "--tours",
         choices=("split", "keep"),
@@ -100,7 +100,7 @@ def run(args: argparse.Namespace) -> int:
             features,
             turns=False if args.no_turns else None,
             banned=banned,
-            effects=not args.plain,
+            effects=not args.no_effects,
             group=group,
             classes=args.classes,
             seed=args.seed,

@@ -71,7 +71,7 @@ def member_names(cls):
             source = inspect.getsource(base)
             for targets in re.findall(r"^ +(self\.[^=(\[\n]*)[=\[]", source, re.M):
                 names |= set(re.findall(r"self\.(\w+)", targets))
-    names -= {"set_score_request"}  # scikit-learn adds it
+    names -= {"set_fit_request", "set_score_request"}  # scikit-learn adds them
     return {name for name in names if name[0] != "_" or name in OPERATORS}
 
 

@@ -80,9 +80,10 @@ class Strategy:
     """The best policy for each decision, as `decide` returns it."""
 
     def __init__(
-        self, diagram: Diagram, evidence: Findings, rtol: float, memory_limit: float
+        self, _diagram: Diagram, evidence: Findings, rtol: float, memory_limit: float
     ) -> None:
-        self._diagram, self._rtol, self._memory_limit = diagram, rtol, memory_limit
+        self._diagram = diagram = _diagram
+        self._rtol, self._memory_limit = rtol, memory_limit
         nodes = {variable: diagram.nodes[variable] for variable in diagram.variables}
         self._limits = {
             v: node.domain or (-np.inf, np.inf) for v, node in nodes.items() if node.states is None
