@@ -29,13 +29,18 @@ from graphirl.motbf._potentials.potential import (
     product_of,
     row_blocks,
 )
-from graphirl.motbf._potentials.quadrature import FEWEST_POINTS_PER_CELL
+from graphirl.motbf._potentials.quadrature import (
+    FEWEST_POINTS_PER_CELL,
+    MOST_POINTS_PER_CELL,
+    find_quadrature,
+)
 from graphirl.motbf._recorded import RecordedAxis, RecordedPosterior, Recording
 
 __all__ = [
     "DEFAULT_TOL",
     "FEWEST_POINTS_PER_CELL",
     "MEMORY_LIMIT",
+    "MOST_POINTS_PER_CELL",
     "Accuracy",
     "Axis",
     "BasisChoice",
@@ -70,6 +75,7 @@ __all__ = [
     "check_variables",
     "find_domain",
     "find_pieces",
+    "find_quadrature",
     "gauss_nodes",
     "grid_rows",
     "local_terms",

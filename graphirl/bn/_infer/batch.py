@@ -15,12 +15,14 @@ from graphirl.bn._cells import (
 from graphirl.bn._infer.engine import Engine
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._infer.parts import Parts, with_ancestors
+from graphirl.bn._infer.scattered import Scattered
 from graphirl.errors import DataError, offenders
 from graphirl.motbf.internal import Axis, Domain, Outcome, row_blocks
 from graphirl.progress import progress_bar
 
 _ADVICE = "Pass skip_unknown=True to treat such cells as missing"
 _CELLS_AT_ONCE = 4_000_000
+_COMMON = 200  # rows with the same part, from which it gets a plan
 
 
 class Batch:
@@ -136,7 +138,12 @@ class Batch:
         for family, is_known in enumerate(counted & (parts.of_family < 0)):
             for at, outcome in self._outcomes(cells, np.flatnonzero(is_known), [family], []):
                 totals[at] += outcome.log_total
-        for members, _, families in parts.alike():
+        is_rare = parts.frequencies() < _COMMON
+        for at, solved in self._scattered(
+            cells, parts.families_of(is_rare), np.zeros_like(counted)
+        ):
+            totals[at] += solved.log_totals
+        for members, _, families in parts.alike(~is_rare):
             for at, outcome in self._outcomes(cells, members, families.tolist(), []):
                 totals[at] += outcome.log_total
         return totals
@@ -146,12 +153,36 @@ class Batch:
     ) -> Iterator[tuple[int, np.ndarray, Any]]:
         """As `_posteriors`, with the variable's number and the rows' places among `rows`."""
         parts = Parts(self._parents, np.isnan(cells) & counted, counted)
-        for members, free, families in parts.alike(among=parts.of_cell[wanted]):
+        is_asked = np.isin(np.arange(parts.count), parts.of_cell[wanted])
+        is_rare = parts.frequencies() < _COMMON
+        rare = parts.families_of(is_asked & is_rare)
+        for at, solved in self._scattered(cells, rare, wanted & rare):
+            if (is_impossible := np.isneginf(solved.log_totals)).any():
+                self._refuse(rows[at[is_impossible]])
+            for variable, marks in enumerate((wanted & rare)[:, at]):
+                if len(own := np.flatnonzero(marks)):
+                    yield variable, at[own], solved.marginal(variable, own)
+        for members, free, families in parts.alike(is_asked & ~is_rare):
             asked = free[wanted[free, members[0]]].tolist()
             for at, outcome in self._outcomes(cells, members, families.tolist(), asked):
                 if not outcome.marginals:
                     self._refuse(rows[at[np.broadcast_to(outcome.result <= 0, len(at))]])
                 yield from ((v, at, outcome.marginals[self._names[v]]) for v in asked)
+
+    def _scattered(
+        self, cells: np.ndarray, counted: np.ndarray, wanted: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Scattered]]:
+        """Solve the parts that too few rows share to be worth a plan of their own."""
+        if not len(rows := np.flatnonzero(counted.any(axis=0))):
+            return
+        net, limit = self._engine.on_points, self._engine.memory_limit
+        shares = (counted & np.isnan(cells))[:, rows].mean(axis=1)
+        points = shares @ [len(own.weights) for own in net.points]
+        entries = sum(axis.size for factor in net.factors for axis in factor.axes)
+        for block in row_blocks(len(rows), int(8 * (points + entries))):
+            at = rows[block]
+            yield at, Scattered(net, cells[:, at], counted[:, at], wanted[:, at], limit)
+            self._bar.update(len(at))
 
     def _outcomes(
         self, cells: np.ndarray, at: np.ndarray, families: list[int], wanted: list[int]

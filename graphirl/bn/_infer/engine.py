@@ -16,6 +16,7 @@ import numpy as np
 from graphirl.bn._compile.budget import quadrature_limits
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._infer.orders import Order, choose_order
+from graphirl.bn._infer.points import PointNetwork
 from graphirl.contraction import min_fill_order, order_cost
 from graphirl.errors import check_memory, counted, offenders
 from graphirl.motbf.internal import Circuit, Factor, Layout, Outcome, Table
@@ -94,6 +95,10 @@ class Engine:
     @cached_property
     def _layout(self) -> Layout:
         return Layout(list(self.factors.values()), self._limits)
+
+    @cached_property
+    def on_points(self) -> PointNetwork:
+        return PointNetwork(self.factors, self._limits)
 
     @cached_property
     def turns(self) -> dict[Hashable, int]:

@@ -72,21 +72,29 @@ class Parts:
             sizes[parts] += 1
         return places
 
-    def alike(
-        self, among: np.ndarray | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each kind of part, of all or of some: its rows, its cells and its families."""
-        # A kind is known by the sum of a random 64-bit key for each cell and family that it has.
-        keys = np.random.default_rng(0).integers(
-            2**64, size=(len(self.of_cell), 2), dtype=np.uint64
-        )
+    @cached_property
+    def _kinds(self) -> np.ndarray:
+        """A kind of part is known by the sum of a random key for each of its cells and families."""
+        shape = len(self.of_cell), 2
+        keys = np.random.default_rng(0).integers(2**64, size=shape, dtype=np.uint64)
         sums = np.zeros(self.count + 1, dtype=np.uint64)
         for cells, families, own in zip(self.of_cell, self.of_family, keys, strict=True):
             sums[cells] += own[0]
             sums[families] += own[1]
-        chosen = np.arange(self.count) if among is None else np.unique(among)
-        order = chosen[np.argsort(sums[chosen], kind="stable")]
-        changes = np.flatnonzero(np.diff(sums[order])) + 1
+        return sums[:-1]
+
+    def frequencies(self) -> np.ndarray:
+        """For each part, the number of its kind."""
+        _, places, counts = np.unique(self._kinds, return_inverse=True, return_counts=True)
+        return counts[places]
+
+    def alike(
+        self, is_chosen: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each kind of part, of all or of some: its rows, its cells and its families."""
+        chosen = np.arange(self.count) if is_chosen is None else np.flatnonzero(is_chosen)
+        order = chosen[np.argsort(self._kinds[chosen], kind="stable")]
+        changes = np.flatnonzero(np.diff(self._kinds[order])) + 1
         for parts in np.split(order, changes) if len(order) else []:
             row = self.rows[parts[0]]
             cells, families = (of[:, row] == parts[0] for of in (self.of_cell, self.of_family))

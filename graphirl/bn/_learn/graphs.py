@@ -42,10 +42,9 @@ class Wishes:
             numbered_arcs(a, numbers) for a in ([*self.start.edges], self.forbidden)
         )
         rules = Rules(required, forbidden, self.max_parents)
-        search = Search(list(variables.values()), rules, rows, bar, observed)
-        if earlier is not None and self.climbs:
-            search.graph.add_edges_from(sorted(numbered_arcs([*earlier.edges], numbers)))
-        else:
+        start = numbered_arcs([*earlier.edges] if earlier and self.climbs else [], numbers)
+        search = Search(list(variables.values()), rules, rows, bar, observed, start)
+        if not start:
             search.grow_tree()
         if self.climbs:
             search.climb()

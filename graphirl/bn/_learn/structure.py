@@ -6,7 +6,7 @@ That score differs between an arc and its reverse, so the best tree is a maximum
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import combinations
 from math import prod
 
 import networkx as nx
@@ -55,6 +55,7 @@ class Search:
         rows: Rows,
         bar: tqdm,
         observed: np.ndarray | None = None,
+        start: frozenset[Arc] = frozenset(),
     ) -> None:
         self._variables, self._rules, self._bar = variables, rules, bar
         self._rows = rows[:_SCORING_ROWS]
@@ -67,29 +68,40 @@ class Search:
             self._prices *= len(self._rows) / (seen @ seen.T + 1e-9)
         self._scores: dict[tuple[int, frozenset[int]], float] = {}
         self._alone: dict[int, np.ndarray] = {}
-        self._arcs = [
-            arc for arc in _promising_arcs(variables, self._rows) if arc not in rules.forbidden
+        self._candidates = [
+            [parent for parent in parents if (parent, child) not in rules.forbidden]
+            for child, parents in enumerate(_promising_parents(variables, self._rows))
         ]
+        self._too_costly: set[Arc] = set()
         self.graph = nx.DiGraph()
         self.graph.add_nodes_from(range(len(variables)))
-        self.graph.add_edges_from(sorted(rules.required))
+        self.graph.add_edges_from(sorted(rules.required | start))
+        self._sizes = [v.size if isinstance(v, Categorical) else _REAL_STATES for v in variables]
+        self._order = min_fill_order(self._scopes(), self._sizes)
+        self._allowed = max(LARGEST_CLIQUE, self._largest_clique(self._scopes(), self._order))
 
     def grow_tree(self) -> None:
         """Give each variable at most one more parent."""
         gains = nx.DiGraph()
-        gains.add_weighted_edges_from((*arc, self._gain(self._adding(*arc))) for arc in self._arcs)
+        for child, parents in enumerate(self._candidates):
+            for parent in parents:
+                if (gain := self._gain(self._adding(parent, child))) > 0:
+                    gains.add_edge(parent, child, weight=gain)
         tree = nx.maximum_branching(gains)
         for parent, child in sorted(tree.edges, key=lambda arc: -gains.edges[arc]["weight"]):
             self._try(self._adding(parent, child))
 
     def climb(self) -> None:
-        """Add, remove, reverse or redirect the arc that gains most, until none gains."""
-        while True:
-            ranked = sorted(
-                ((self._gain(c), c) for c in self._changes()), key=lambda pair: -pair[0]
-            )
-            if not any(self._try(change) for gain, change in ranked if gain > 1e-9):
-                return
+        """Add, remove or reverse the arc that gains most, until none gains."""
+        has_moved = True
+        while has_moved:  # a step elsewhere may have freed a change that closed a cycle
+            has_moved, offers = False, {child: self._offers(child) for child in self.graph}
+            while any(offers.values()):
+                child = max(filter(offers.get, offers), key=lambda child: offers[child][-1][0])
+                if self._try(change := offers[child].pop()[1]):
+                    # Only these families' gains have changed, and those of reversing their arcs.
+                    touched = {*change, *(below for own in change for below in self.graph[own])}
+                    has_moved, offers = True, offers | {c: self._offers(c) for c in touched}
 
     def _parents(self, child: int) -> frozenset[int]:
         return frozenset(self.graph.pred[child])
@@ -97,39 +109,51 @@ class Search:
     def _adding(self, parent: int, child: int) -> Change:
         return {child: self._parents(child) | {parent}}
 
-    def _changes(self) -> Iterator[Change]:
-        below = {node: nx.descendants(self.graph, node) for node in self.graph}
-        for parent, child in self._arcs:
-            if parent not in below[child] and not self.graph.has_edge(parent, child):
+    def _offers(self, child: int) -> list[tuple[float, Change]]:
+        """The changes to a variable's parents that gain, with the best last."""
+        gains = [(self._gain(change), change) for change in self._changes(child)]
+        return sorted((pair for pair in gains if pair[0] > 1e-9), key=lambda pair: pair[0])
+
+    def _changes(self, child: int) -> Iterator[Change]:
+        barred = nx.descendants(self.graph, child) | self._parents(child)
+        for parent in self._candidates[child]:
+            if parent not in barred and (parent, child) not in self._too_costly:
                 yield self._adding(parent, child)
-        for parent, child in self.graph.edges:
+        for parent in self.graph.pred[child]:
             if (parent, child) not in self._rules.required:
                 removal = {child: self._parents(child) - {parent}}
                 yield removal
-                if (child, parent) not in self._rules.forbidden:
+                if (child, parent) not in self._rules.forbidden | self._too_costly:
                     yield removal | self._adding(child, parent)
 
     def _try(self, change: Change) -> bool:
         """Make a change, unless it closes a cycle or makes exact inference too costly."""
-        trial = self.graph.copy()
-        for child, parents in change.items():
-            trial.remove_edges_from(list(trial.in_edges(child)))
-            trial.add_edges_from((parent, child) for parent in sorted(parents))
-        allowed = max(LARGEST_CLIQUE, self._largest_clique(self.graph))
-        if (
-            is_fine := nx.is_directed_acyclic_graph(trial)
-            and self._largest_clique(trial) <= allowed
-        ):
-            self.graph = trial
-        return is_fine
+        before = {child: self._parents(child) for child in change}
+        added = [(parent, child) for child in change for parent in change[child] - before[child]]
+        self._set_parents(change)
+        if not any(nx.has_path(self.graph, child, parent) for parent, child in added):
+            # The last elimination order mostly still serves, and a new one takes long to find.
+            scopes = self._scopes()
+            if self._largest_clique(scopes, self._order) <= self._allowed:
+                return True
+            order = min_fill_order(scopes, self._sizes)
+            if self._largest_clique(scopes, order) <= self._allowed:
+                self._order = order
+                return True
+            self._too_costly.update(added)
+        self._set_parents(before)
+        return False
 
-    def _largest_clique(self, graph: nx.DiGraph) -> int:
-        sizes = [
-            len(v.states) if isinstance(v, Categorical) else _REAL_STATES for v in self._variables
-        ]
-        scopes = [[child, *graph.pred[child]] for child in graph]
-        found = cliques(scopes, min_fill_order(scopes, sizes))
-        return max(prod(sizes[member] for member in clique) for clique in found)
+    def _set_parents(self, change: Change) -> None:
+        for child, parents in change.items():
+            self.graph.remove_edges_from(list(self.graph.in_edges(child)))
+            self.graph.add_edges_from((parent, child) for parent in sorted(parents))
+
+    def _scopes(self) -> list[list[int]]:
+        return [[child, *parents] for child, parents in self.graph.pred.items()]
+
+    def _largest_clique(self, scopes: list[list[int]], order: list[int]) -> int:
+        return max(prod(map(self._sizes.__getitem__, clique)) for clique in cliques(scopes, order))
 
     def _gain(self, change: Change) -> float:
         if any(len(parents) > self._rules.max_parents for parents in change.values()):
@@ -210,17 +234,19 @@ def most_telling(
     return chosen
 
 
-def _promising_arcs(variables: Sequence[Variable], rows: Rows) -> list[Arc]:
-    """For each variable, arcs from those with which its coarse bins share the most information."""
+def _promising_parents(variables: Sequence[Variable], rows: Rows) -> list[list[int]]:
+    """For each variable, those with which its coarse bins share the most information."""
     varying = [n for n, v in enumerate(variables) if v.reading != "constant"]
-    if len(varying) <= _CANDIDATES + 1:
-        return list(permutations(varying, 2))
     bins = {n: _coarse_bins(variables[n], rows) for n in varying}
-    arcs = []
-    for child in varying:
-        shared = {n: _information(bins[n], bins[child]) for n in varying if n != child}
-        arcs += [(n, child) for n in sorted(shared, key=lambda n: -shared[n])[:_CANDIDATES]]
-    return arcs
+    shared = np.zeros((len(variables), len(variables)))
+    for first, second in combinations(varying, 2):
+        shared[first, second] = shared[second, first] = _information(bins[first], bins[second])
+    return [
+        sorted((n for n in varying if n != child and child in bins), key=lambda n: -own[n])[
+            :_CANDIDATES
+        ]
+        for child, own in enumerate(shared)
+    ]
 
 
 def _coarse_bins(variable: Variable, rows: Rows) -> np.ndarray:
