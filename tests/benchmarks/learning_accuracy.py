@@ -73,7 +73,14 @@ def by_peer(imputer, gappy, numeric):
         for name, column in gappy.items()
     }
     coded = pd.concat(blocks, axis=1)
-    done = pd.DataFrame(imputer.fit_transform(coded.to_numpy()), coded.index, coded.columns)
+    # Indicators that sum to one would be regressed on each other alone, so one of them is left out.
+    spared = [
+        name for name in gappy if name not in numeric and isinstance(imputer, IterativeImputer)
+    ]
+    used = coded.drop(columns=[(name, blocks[name].mean().idxmax()) for name in spared])
+    done = pd.DataFrame(imputer.fit_transform(used.to_numpy()), used.index, used.columns)
+    for name in spared:
+        done[name, blocks[name].mean().idxmax()] = 1 - done[name].sum(axis=1)
     return pd.DataFrame(
         {
             name: done[name][name] * scale[name] + centre[name]

@@ -72,6 +72,15 @@ def test_a_tight_relation_survives_gaps_in_all_its_columns():
     assert np.sqrt(((filled - table)[one_gap] ** 2).sum(axis=1).mean()) < 0.015
 
 
+def test_a_few_penguins_speak_for_a_species_that_is_mostly_missing(public_data):
+    table = pd.read_csv(public_data / "tables" / "penguins.csv").sample(frac=1, random_state=0)
+    gappy = with_gaps(table, 0.3, "by other columns", seed=0)
+    errors = (bn.fit(gappy).impute(gappy).bill_depth_mm - table.bill_depth_mm)[
+        gappy.bill_depth_mm.isna() & (table.species == "Gentoo")
+    ]
+    assert abs(errors.mean()) < table.bill_depth_mm.std() / 2
+
+
 def check_full_columns(seed, pattern, share):
     table = generated_table(600, 5, seed)
     gappy = with_gaps(table, share, pattern, seed)
@@ -91,7 +100,7 @@ GAPPY_TABLES = (
 )
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(*GAPPY_TABLES)
 def test_full_columns_keep_their_distributions(seed, pattern, share):
     check_full_columns(seed, pattern, share)

@@ -1,5 +1,6 @@
 """Whole-table answers where every row misses other cells."""
 
+import sys
 from itertools import product
 
 import networkx as nx
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphirl import bn
+from graphirl import bn, progress
 
 from support.tables import generated_table, with_gaps
 
@@ -65,3 +66,14 @@ def test_hybrid_rows_agree_with_single_queries(basis):
                 assert medians[name][number] == pytest.approx(found.median())
             else:
                 assert filled[name][number] == found.idxmax()
+
+
+def test_long_fits_and_predictions_show_progress(monkeypatch, capsys):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    gappy = with_gaps(generated_table(60, 2, seed=0), 0.3, "scattered", 0)
+    net = bn.fit(gappy)
+    assert "learning" in capsys.readouterr().err
+    net.impute(gappy)
+    assert "predicting" in capsys.readouterr().err

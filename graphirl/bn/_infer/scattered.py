@@ -56,33 +56,32 @@ class Scattered:
         self._ties = np.zeros(cells.shape, dtype=np.intp)  # the families left that hold a free cell
         for family, members in enumerate(net.members):
             self._ties[members] += self._free[members] & counted[family]
+        self._needed = wanted.copy()  # and the cells that those were peeled into
         self._observed: dict[int, list[np.ndarray]] = {}
         self.log_totals = np.zeros(cells.shape[1])
 
-        # A lone wanted cell is never summed out, so that nothing has to come back to it.
-        has_several = wanted.sum(axis=0) > 1
-        peeled = self._peel(wanted & ~has_several)
-        in_loop = self._ties > np.where(wanted | has_several, 0, 1)
+        peeled = self._peel()
+        in_loop = self._ties > np.where(self._needed, 0, 1)
         loops = Parts([members[:-1] for members in net.members], in_loop, self._left)
         for rows, variables, families in loops.alike():
-            is_asked = wanted[variables][:, rows].any(axis=1) | has_several[rows].any()
+            is_asked = self._needed[variables][:, rows].any(axis=1)
             self._solve_loop(rows, variables.tolist(), families.tolist(), is_asked)
-        for step in reversed(peeled) if has_several.any() else ():
-            self._send_back(step, has_several)
+        for step in reversed(peeled):
+            self._send_back(step)
 
     def marginal(self, variable: int, rows: np.ndarray) -> Marginal:
         return self._net.points[variable].marginal(self._belief(variable, rows))
 
-    def _peel(self, is_pinned: np.ndarray) -> list[_Peeled]:
+    def _peel(self) -> list[_Peeled]:
         steps, families, before = list[_Peeled](), list(enumerate(self._net.members)), -1
         while before < len(steps):
             before, families = len(steps), families[::-1]
             for family, members in families:
                 if not len(rows := np.flatnonzero(self._left[family])):
                     continue
-                at = np.ix_(members, rows)
-                is_tied = (self._ties[at] > 1) | is_pinned[at]
-                places = (2 * is_tied + self._free[at]).argmax(axis=0)
+                at = _block(members, rows)
+                is_tied = self._ties[at] > 1
+                places = (3 * is_tied + self._needed[at] + self._free[at]).argmax(axis=0)
                 places[is_tied.sum(axis=0) > 1] = -1
                 for place in set(places.tolist()) - {-1}:
                     steps.append(self._peeled(family, place, rows[places == place]))
@@ -99,26 +98,27 @@ class Scattered:
         with np.errstate(divide="ignore"):
             self.log_totals[rows] += np.log(self._update(members[place], rows, heights))
         self._left[family, rows] = False
-        self._ties[np.ix_(members, rows)] -= 1
+        self._ties[_block(members, rows)] -= 1
+        self._needed[members[place], rows] = self._needed[_block(members, rows)].any(axis=0)
         return _Peeled(family, place, rows, message)
 
-    def _send_back(self, step: _Peeled, is_needed: np.ndarray) -> None:
-        """Bring the cells that a step summed out up to date with the one that it kept."""
+    def _send_back(self, step: _Peeled) -> None:
+        """Bring the needed cells that a step summed out up to date with the one that it kept."""
         family, members = step.family, self._net.members[step.family]
-        is_free = self._free[np.ix_(members, step.rows)] & is_needed[step.rows]
-        is_free[step.place] = False
-        if not (is_chosen := is_free.any(axis=0)).any():
+        is_asked = self._needed[_block(members, step.rows)]
+        is_asked[step.place] = False
+        if not (is_chosen := is_asked.any(axis=0)).any():
             return
-        rows, is_free, kept = step.rows[is_chosen], is_free[:, is_chosen], members[step.place]
+        rows, is_asked, kept = step.rows[is_chosen], is_asked[:, is_chosen], members[step.place]
         vectors = [self._vector(family, place, rows) for place in range(len(members))]
         sent = self._net.points[kept].from_axis(family, step.message[is_chosen])
         without = np.divide(self._belief(kept, rows), sent, out=np.zeros_like(sent), where=sent > 0)
         vectors[step.place] = self._net.points[kept].onto_axis(family, without)
-        for place in np.flatnonzero(is_free.any(axis=1)).tolist():
-            others = [None if n == place else own[is_free[place]] for n, own in enumerate(vectors)]
+        for place in np.flatnonzero(is_asked.any(axis=1)).tolist():
+            others = [None if n == place else own[is_asked[place]] for n, own in enumerate(vectors)]
             message = self._net.contracted(family, others)
             heights = self._net.points[members[place]].from_axis(family, message)
-            self._update(members[place], rows[is_free[place]], heights)
+            self._update(members[place], rows[is_asked[place]], heights)
 
     def _solve_loop(
         self, rows: np.ndarray, variables: list[int], families: list[int], is_asked: np.ndarray
@@ -174,6 +174,10 @@ class Scattered:
                     values[rows[:, None], first[:, None] + np.arange(heights.shape[1])] = heights
                 self._observed[family].append(values)
         return self._observed[family]
+
+
+def _block(variables: list[int], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(variables)[:, None], rows
 
 
 class _Loop:

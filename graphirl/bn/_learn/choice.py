@@ -23,7 +23,7 @@ from graphirl.bn._learn.parameters import (
     in_global_basis,
     on_whole_numbers,
 )
-from graphirl.bn._learn.regression import Form, Regression, tabulated
+from graphirl.bn._learn.regression import Form, Regression, is_beyond_noise, tabulated
 from graphirl.bn._learn.rows import Rows
 from graphirl.bn._learn.trend import Trend
 from graphirl.bn._learn.variables import Real, Variable
@@ -82,10 +82,8 @@ def _trend_or_table(
         table, loss = _as_table(trend, regression, sample)
     if table is None or loss * total > gains.sum():
         table = conditional_of(whole, shape, whole.table(shape, strength))
-    noise = 2 * gains.std() * len(gains) ** 0.5
-    is_needed = (
-        gains.sum() > noise and min(gains.sum(), loss * total) > _CLOSE * total + _LEAST_GAIN
-    )
+    lead = min(gains.sum(), loss * total)
+    is_needed = is_beyond_noise(gains) and lead > _CLOSE * total + _LEAST_GAIN
     return trend if is_needed and keeps_trends else None, table
 
 

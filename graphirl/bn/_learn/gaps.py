@@ -10,6 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from graphirl.bn._infer.parts import with_ancestors
@@ -20,14 +21,17 @@ from graphirl.bn._learn.regression import Form, Regression
 from graphirl.bn._learn.rows import Rows
 from graphirl.bn._learn.structure import most_telling
 from graphirl.bn._learn.trend import Trend
-from graphirl.bn._learn.variables import Real, Variable
+from graphirl.bn._learn.variables import Categorical, Real, Variable
 from graphirl.motbf.internal import row_blocks
 
 _FILLED_ROWS, _MOST_COPIES = 1500, 8  # a small table's rows are filled several times over
 _FITTED_ROWS = 10_000  # in each M-step
 _PARTICLES = 6
-_MOST_STEPS = 6
+_LEAST_STEPS, _MOST_STEPS = 5, 20
+_SETTLED, _SPAN = 0.06, 2  # nats a row that the filled table gains, over so many steps
 _PREDICTORS = 3
+_LEAST_CHANCE = 0.05
+_SHARPER = 0.15  # nats a row
 _TIGHT = 0.3  # a residual's deviation, as a share of its variable's
 
 
@@ -69,7 +73,7 @@ class Filling:
         )
 
     def start(self, graph: nx.DiGraph) -> None:
-        """Fill the columns one by one, fullest first, each from its filled neighbours.
+        """Fill the columns one by one, fullest first, each from a few that are filled.
 
         For a single column with gaps this is already the answer, which EM would take long to reach.
         """
@@ -78,9 +82,10 @@ class Filling:
             child = variables[name]
             if not len(empty := np.flatnonzero(~child.present)):
                 continue
-            near = [variables[other] for other in moral[name] if variables[other].present.all()]
+            full = [other for other in variables.values() if other.present.all()]
             rows = self.originals.where(child.present)[:_FITTED_ROWS]
-            parents = most_telling(child, near, rows, _PREDICTORS)
+            parents = most_telling(child, full, rows, _PREDICTORS, first=moral[name])
+            rows = _as_if_all_seen(child, parents, rows, self.originals[:_FITTED_ROWS])
             law = fit_recipe(child, parents, rows, quick_recipe(child, parents, rows))
             given = {parent.name: parent.cells[empty] for parent in parents}
             drawn = law.draw(given, self._rng.random(len(empty)))
@@ -103,16 +108,20 @@ class Filling:
             own = self.rows.where(variables[v].present)[:_FITTED_ROWS]
             recipes[v] = quick_recipe(variables[v], families[v], self.originals)
             laws[v] = fit_recipe(variables[v], families[v], own, recipes[v])
-            if shares[v] and (trend := self._tighter(v, graph, variables, rows)):
+            if shares[v] and (trend := self._tighter(v, laws[v])):
                 recipes[v], laws[v] = Form(), trend
             bar.update()
         # The more of a family is drawn, the less each step moves it.
-        for step in range(int(np.ceil(_MOST_STEPS * max(shares.values()) ** 0.5))):
+        least, scores = np.ceil(_LEAST_STEPS * max(shares.values()) ** 0.5), list[float]()
+        for step in range(_MOST_STEPS * bool(least)):
             for v in (v for v in order if step and shares[v]):
                 own = self.rows.where(variables[v].present)[:_FITTED_ROWS]
                 laws[v] = fit_recipe(variables[v], families[v], own, recipes[v])
             self._redraw(laws, variables, graph)
             bar.update()
+            scores.append(_mean_score(laws, variables, rows))
+            if step + 1 >= least and scores[-1] - scores[max(step - _SPAN, 0)] < _SETTLED:
+                break
         cells = np.array([variables[v].cells for v in order])
         recordings = {v: variables[v].recording for v in order}
         self.cells.update(zip(order, draw_rows(laws, recordings, cells, self._rng), strict=True))
@@ -123,19 +132,17 @@ class Filling:
         marks = with_ancestors(parents, np.array([self.read[name].present for name in order]))
         return dict(zip(order, marks, strict=True))
 
-    def _tighter(
-        self, name: Hashable, graph: nx.DiGraph, filled: Mapping[Hashable, Variable], rows: Rows
-    ) -> Trend | None:
+    def _tighter(self, name: Hashable, law: Law) -> Trend | None:
         """A trend on the rows that hold all a family, if the cells drawn so far only blur it."""
-        child, parents = self.read[name], [self.read[parent] for parent in graph.pred[name]]
-        whole = rows.where(np.all([v.present for v in (child, *parents)], axis=0))
+        child, parents = self.read[name], [self.read[parent] for parent in law.parents]
+        is_whole = np.all([v.present for v in (child, *parents)], axis=0)
+        whole = self.originals.where(is_whole)[:_FITTED_ROWS]
         if not (isinstance(child, Real) and Regression.is_possible(child, parents, whole[::2])):
             return None
-        own, others = filled[name], [filled[parent.name] for parent in parents]
-        assert isinstance(own, Real)
-        blurred = Regression(own, others, rows.where(own.present)).trend(Form())
-        sharp = Regression(child, parents, whole).trend(Form())
-        return sharp if _spread(sharp) < 0.7 * _spread(blurred) else None
+        regression = Regression(child, parents, whole)
+        blurred = whole.weights @ law.log_density(regression.values, regression.outcomes)
+        gain = (regression.held_out(Form(), 2).sum() - blurred) / whole.weights.sum()
+        return regression.trend(Form()) if gain > _SHARPER else None
 
     def _redraw(
         self,
@@ -175,6 +182,32 @@ class Filling:
             own = chosen[particles.parts.of_cell[variable, rows]]
             cells[variable, rows] = particles.values[variable][rows, own]
         return cells
+
+
+def _as_if_all_seen(child: Variable, parents: Sequence[Variable], seen: Rows, rows: Rows) -> Rows:
+    """Weigh each row that holds a variable by the inverse of its chance of doing so.
+
+    Otherwise a few rows that speak for many gaps could be passed over as outliers, and EM would
+    then find its own wrong draws confirmed.
+    """
+    is_seen = Categorical(object(), 1.0 * child.present, child.weights, pd.RangeIndex(2), "")
+    law = fit_recipe(is_seen, parents, rows, quick_recipe(is_seen, parents, rows))
+    values = {parent.name: parent.cells[seen.numbers] for parent in parents}
+    weights = seen.weights / np.exp(law.log_density(values, np.ones(len(seen)))).clip(_LEAST_CHANCE)
+    return Rows(seen.numbers, weights * seen.weights.sum() / weights.sum(), seen.turns)
+
+
+def _mean_score(
+    laws: Mapping[Hashable, Law], variables: Mapping[Hashable, Variable], rows: Rows
+) -> float:
+    """The filled rows' log-likelihood. It rises while the draws still blur some relation."""
+    total = 0.0
+    for name, law in laws.items():
+        own = rows.where(variables[name].present)
+        values = {parent: variables[parent].cells[own.numbers] for parent in law.parents}
+        logs = law.log_density(values, variables[name].cells[own.numbers])
+        total += own.weights @ np.maximum(logs, -700)
+    return total / rows.weights.sum()
 
 
 def _spread(trend: Trend) -> float:

@@ -161,7 +161,8 @@ class LearnedNetwork(HybridNetwork):
         }
         axes = {variable: engine.tables[variable].head for variable in self.variables}
         reading = check_table(frame), self._missing, skip_unknown, ignored, limits
-        return LearnedBatch(self._sampler, self._recordings, engine, axes, *reading)
+        errors = {variable: self._model.error_of(variable) for variable in self._trends}
+        return LearnedBatch(self._sampler, errors, self._recordings, engine, axes, *reading)
 
     @cached_property
     def _sampler(self) -> Sampler | None:

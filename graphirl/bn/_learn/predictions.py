@@ -17,17 +17,29 @@ from graphirl.motbf.internal import Probabilities, Recording, row_blocks
 
 _PARTICLES = (128, 1024, 8192)  # a part gets more until they are worth enough
 _ENOUGH, _TOO_FEW = 50, 10  # effective particles
+# A table this close to its trend, in total variation, gives the means of several missing cells as
+# well as sampling would. It would widen their quantiles.
+_BLUR = 0.12
 _TAIL_POWER = 3.0  # beyond its domain, a density falls as this power of the distance
 
 
 class LearnedBatch(Batch):
-    """Cells beyond a domain are taken at its end. `sampler` is None if there are only tables."""
+    """Cells beyond a domain are taken at its end. `sampler` is None if there are only tables.
+
+    `errors` are the distances between the trends and their tables.
+    """
 
     def __init__(
-        self, sampler: Sampler | None, recordings: Mapping[Hashable, Recording], *arguments: Any
+        self,
+        sampler: Sampler | None,
+        errors: Mapping[Hashable, float],
+        recordings: Mapping[Hashable, Recording],
+        *arguments: Any,
     ) -> None:
         super().__init__(*arguments)
         self._sampler, self._recordings = sampler, recordings
+        self._errors = np.array([[errors.get(variable, 0.0)] for variable in self._names])
+        self._tolerated = -np.inf
         self._adjustments = np.zeros(len(self._index))
         for variable, cells in self.cells.items():
             if variable in recordings and (basis := self._axes[variable].basis):
@@ -39,7 +51,12 @@ class LearnedBatch(Batch):
     def log_likelihood(self) -> np.ndarray:
         return super().log_likelihood() + self._adjustments
 
+    def best_guesses(self, variable: Hashable, rows: np.ndarray | None = None) -> Any:
+        self._tolerated = _BLUR
+        return super().best_guesses(variable, rows)
+
     def gap_guesses(self) -> dict[Hashable, Any]:
+        self._tolerated = _BLUR
         guesses = super().gap_guesses()
         is_whole = {v: recording.is_whole for v, recording in self._recordings.items()}
         return {v: np.floor(x + 0.5) if is_whole.get(v) else x for v, x in guesses.items()}
@@ -67,7 +84,9 @@ class LearnedBatch(Batch):
         sampled = np.zeros_like(counted)
         if self._sampler:
             parts = Parts(self._parents, np.isnan(cells) & counted, counted)
-            sampled = parts.holding(counted & self._is_trend) & parts.holding(wanted)
+            is_lone = ~parts.holding((parts.of_cell >= 0) & (parts.places > 0))
+            trends = counted & self._is_trend & (is_lone | (self._errors > self._tolerated))
+            sampled = parts.holding(trends) & parts.holding(wanted)
         yield from super()._marginals(rows, cells, counted & ~sampled, wanted & ~sampled)
         asked = np.flatnonzero(wanted.any(axis=1)).tolist()
         if len(asked) == 1 and not self._axes[self._names[asked[0]]].basis:

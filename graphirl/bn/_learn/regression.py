@@ -77,9 +77,12 @@ class Regression:
         def leader() -> Form:
             return max(scores, key=lambda form: scores[form].sum() - sum(form))  # a nat an extra
 
-        for extra in [{"widens": True}] * bool(self._real) + [{"mixture": True}]:
-            richer = leader()._replace(**extra)
-            scores[richer] = self.held_out(richer, n_folds)
+        if self._real:
+            widened = self.held_out(richer := leader()._replace(widens=True), n_folds)
+            if is_beyond_noise(np.bincount(self.rows.places, widened - scores[leader()])):
+                scores[richer] = widened
+        mixed = leader()._replace(mixture=True)
+        scores[mixed] = self.held_out(mixed, n_folds)
         return leader(), scores[leader()]
 
     def trend(self, form: Form) -> Trend:
@@ -173,6 +176,11 @@ class Regression:
             child.domain,
             np.array([child.mean + child.deviation * widening[0], widening[1]]),
         )
+
+
+def is_beyond_noise(gains: np.ndarray) -> bool:
+    """Whether the rows' gains add up to over twice their standard error."""
+    return bool(gains.sum() > 2 * gains.std() * len(gains) ** 0.5)
 
 
 def _widening(means: np.ndarray, squares: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ That score differs between an arc and its reverse, so the best tree is a maximum
 1967) in place of Chow and Liu's spanning tree. Hill climbing starts from that tree.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import prod
@@ -223,11 +223,16 @@ def limit_splits(graph: nx.DiGraph, variables: Mapping[Hashable, Variable]) -> N
 
 
 def most_telling(
-    child: Variable, others: Sequence[Variable], rows: Rows, most: int
+    child: Variable, others: Sequence[Variable], rows: Rows, most: int, first: Container[Hashable]
 ) -> list[Variable]:
-    """The few variables that share the most information with one, and fit in a table with it."""
+    """The few variables that share the most information with one, and fit in a table with it.
+
+    Those named in `first` go before the rest, which have to tell more than chance would.
+    """
     own, chosen = _coarse_bins(child, rows), list[Variable]()
-    for other in sorted(others, key=lambda other: -_information(own, _coarse_bins(other, rows))):
+    shared = {other: _information(own, _coarse_bins(other, rows)) for other in others}
+    telling = [other for other in others if other.name in first or shared[other] > 2 * _ARC_PRICE]
+    for other in sorted(telling, key=lambda other: (other.name not in first, -shared[other])):
         sizes = (v.size if isinstance(v, Categorical) else 8 for v in (child, other, *chosen))
         if len(chosen) < most and (not chosen or prod(sizes) <= TABLE_BUDGET):
             chosen.append(other)
