@@ -136,5 +136,6 @@ def test_heavy_libraries_stay_unloaded():
         "print(*sys.modules)"
     )
     heavy = {b"dask", b"duckdb", b"matplotlib", b"pgmpy", b"sklearn", b"sympy"}
+    heavy |= {b"scipy.interpolate", b"scipy.optimize", b"scipy.stats"}
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert not heavy & set(loaded.stdout.split())

@@ -10,7 +10,7 @@ from statistics import fmean
 
 import networkx as nx
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 
 Arc = tuple[Hashable, Hashable]
 
@@ -102,5 +102,6 @@ def _spread(
     for row in (rows + rows[::-1]) * _SWEEPS:
         wished = np.array([x[neighbours[stop]].mean() for stop in row])
         slack = (page - room[row].sum()) / 2
-        x[row] = isotonic_regression(wished - packed[row]).x.clip(-slack, slack) + packed[row]
+        shifts = scipy.optimize.isotonic_regression(wished - packed[row]).x
+        x[row] = shifts.clip(-slack, slack) + packed[row]
     return x

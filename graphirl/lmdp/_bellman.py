@@ -20,7 +20,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
+from scipy import sparse
 
 from graphirl.errors import ModelError, offenders
 from graphirl.lmdp._choices import RaggedRows
@@ -215,7 +216,7 @@ class LinearSolver:
         unit = 1.0 if scale is None else scale
         if scale is not None:
             system = sparse.diags_array(1 / scale) @ system @ sparse.diags_array(scale)
-        size = linalg.norm(right / unit, check_finite=False)
+        size = scipy.linalg.norm(right / unit, check_finite=False)
         right = right / unit / size
         if (factors := self._factors) is None:
             # A random start avoids BiCGSTAB's breakdown on a sparse right-hand side.

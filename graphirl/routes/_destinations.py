@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from graphirl.routes._network import Network
@@ -81,7 +81,9 @@ def fit_gravity(
         slope = np.tensordot(np.exp(logs), terms, 2) - terms[chosen].sum(axis=0)
         return decay @ decay / 50 - logs[chosen].sum(), slope + decay / 25
 
-    found = minimize(loss, np.zeros(2), jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
+    found = scipy.optimize.minimize(
+        loss, np.zeros(2), jac=True, method="L-BFGS-B", options={"ftol": 1e-6}
+    )
     return Gravity(attraction[:, -1], found.x / scales)
 
 

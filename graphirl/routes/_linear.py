@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse._sparsetools import csr_matvecs
 from scipy.sparse.linalg import splu
 
 _NARROW = 12  # columns; for so few, SuperLU's own solve is quicker than laying out its factors
@@ -73,16 +72,21 @@ def _substitute(strictly_lower: sparse.csr_array, columns: np.ndarray) -> np.nda
     SciPy's kernel for Y += T X goes down the rows, so with X as Y it is forward substitution, on
     all columns at once. On street graphs that is ten times as fast as SuperLU's solve.
     """
+    from scipy.sparse._sparsetools import csr_matvecs
+
     n, flat = len(columns), columns.reshape(-1)
     parts = strictly_lower.indptr, strictly_lower.indices, strictly_lower.data
     csr_matvecs(n, n, columns.shape[1], *parts, flat, flat)
     return flat.reshape(columns.shape)
 
 
-# SciPy does not promise that order of work, so it is tried once before it is relied on.
-_SUBSTITUTES_IN_PLACE = bool(
-    (_substitute(sparse.csr_array(np.eye(3, k=-1)), np.ones((3, 2)))[2] == 3).all()
-)
+# SciPy promises neither that kernel nor its order of work, so it is tried before it is relied on.
+try:
+    _SUBSTITUTES_IN_PLACE = bool(
+        (_substitute(sparse.csr_array(np.eye(3, k=-1)), np.ones((3, 2)))[2] == 3).all()
+    )
+except (ImportError, TypeError):
+    _SUBSTITUTES_IN_PLACE = False
 
 
 class Series:

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 Parents = Sequence[Sequence[int]]
 
@@ -47,7 +46,7 @@ class Parts:
             links.append(np.array([members[which, rows], anchors[child, rows]]))
         ends = np.hstack(links)
         graph = sparse.coo_array((np.ones(ends.shape[1], dtype=bool), ends), (n_cells, n_cells))
-        self.count, labels = connected_components(graph, directed=False)
+        self.count, labels = sparse.csgraph.connected_components(graph, directed=False)
         labels = np.append(labels, -1)
         self.of_cell, self.of_family = labels[numbers], labels[anchors]
         self.rows = np.zeros(self.count, dtype=np.intp)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.linalg import blas
+import scipy
+from scipy import sparse
 
 
 class Front(NamedTuple):
@@ -36,11 +36,13 @@ class Cholesky:
             n_own = front.own.stop - front.own.start
             change = dense[n_own:, n_own:]
             if n_own:
-                top = linalg.cholesky(dense[:n_own, :n_own], lower=True, check_finite=False)
+                top = scipy.linalg.cholesky(dense[:n_own, :n_own], lower=True, check_finite=False)
                 below = np.empty((0, n_own))
                 if len(front.border):
-                    below = blas.dtrsm(1.0, top, dense[n_own:, :n_own], side=1, lower=1, trans_a=1)
-                    change = blas.dsyrk(-1.0, below, 1.0, change, lower=1)
+                    below = scipy.linalg.blas.dtrsm(
+                        1.0, top, dense[n_own:, :n_own], side=1, lower=1, trans_a=1
+                    )
+                    change = scipy.linalg.blas.dsyrk(-1.0, below, 1.0, change, lower=1)
                 self._blocks.append((front, top, below))
             waiting.append((front.border, change))
             tick()
@@ -48,10 +50,10 @@ class Cholesky:
     def forward(self, right: np.ndarray) -> np.ndarray:
         """C⁻¹ times `right`."""
         for (own, border, _), top, below in self._blocks:
-            solved = blas.dtrsm(1.0, top, right[own].T, side=1, lower=1, trans_a=1)
+            solved = scipy.linalg.blas.dtrsm(1.0, top, right[own].T, side=1, lower=1, trans_a=1)
             right[own] = solved.T
             if len(border):
-                right[border] -= blas.dgemm(1.0, solved, below, trans_b=1).T
+                right[border] -= scipy.linalg.blas.dgemm(1.0, solved, below, trans_b=1).T
         return right
 
     def backward(self, right: np.ndarray) -> np.ndarray:
@@ -59,8 +61,8 @@ class Cholesky:
         for (own, border, _), top, below in reversed(self._blocks):
             rest = right[own].T
             if len(border):
-                rest = blas.dgemm(-1.0, right[border].T, below, 1.0, rest)
-            right[own] = blas.dtrsm(1.0, top, rest, side=1, lower=1).T
+                rest = scipy.linalg.blas.dgemm(-1.0, right[border].T, below, 1.0, rest)
+            right[own] = scipy.linalg.blas.dtrsm(1.0, top, rest, side=1, lower=1).T
         return right
 
 

@@ -7,7 +7,7 @@ exact, but it fills in on large or well-connected graphs. `covariance` takes the
 from contextlib import suppress
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from tqdm import tqdm
 
 from graphirl.irl._laplace.cholesky import Cholesky
@@ -98,7 +98,7 @@ def covariance(curvature: Curvature, n_uses: int, progress: bool) -> Iterated | 
     if (plan := _worthwhile_plan(curvature, n_uses)) is not None:
         # Rounding can spoil a factorisation where H is all but singular.
         bar = progress_bar("posterior covariance", progress, len(plan.fronts))
-        with bar, suppress(linalg.LinAlgError):
+        with bar, suppress(np.linalg.LinAlgError):
             return Factorised(curvature, plan, bar)
     return Iterated(curvature, progress)
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from graphirl.irl._laplace.cholesky import Front
 from graphirl.irl._laplace.objective import LaplaceModel
@@ -65,11 +64,11 @@ def _dissect(links: sparse.csr_array, leaf_size: int) -> Iterator[_Part]:
 
 def _sides(links: sparse.csr_array) -> np.ndarray | None:
     """−1 or 1 for each state, and 0 in the separator, which lies at one distance from a far end."""
-    reached = csgraph.breadth_first_order(links, 0, return_predecessors=False)
+    reached = sparse.csgraph.breadth_first_order(links, 0, return_predecessors=False)
     if len(reached) < links.shape[0]:
-        labels = csgraph.connected_components(links)[1]
+        labels = sparse.csgraph.connected_components(links)[1]
         return np.where(labels < max(np.sort(labels)[len(labels) // 2], 1), -1, 1)
-    distances = csgraph.dijkstra(links, indices=reached[-1], unweighted=True).astype(int)
+    distances = sparse.csgraph.dijkstra(links, indices=reached[-1], unweighted=True).astype(int)
     sizes = np.bincount(distances)
     if len(sizes) < 3:
         return None
