@@ -238,6 +238,13 @@ def test_formulas_are_sympy_and_names_are_text():
         ("a + d", "'z'.*uses 'd', but its parents"),
         ("season + 1", "'z'.*computes with season"),
         ("season == 'sumer'", "'z'.*compares 'sumer' with only 'winter'"),
+        ("a if season else b", "'z'.*takes season for a number or a condition.*== 'fall'"),
+        ("not season", "takes season for"),
+        ("season and a > 1", "takes season for"),
+        ("where(season, 1, 2)", "takes season for"),
+        ("season == 1", "takes season for"),
+        ("n != season", "takes season for"),
+        ("{0: 5, 1: 6, 2: 7}[season]", "takes season for"),
         ("{'winter': 1}[season]", "'z'.*no finite value at season='summer'"),
         ("log(c)", "'z'.*no finite value at c=-"),
         ("log(c + a - b) + b", "'z'.*no finite value"),
@@ -326,3 +333,9 @@ def test_a_point_that_two_observations_fix_is_found_but_weighed_with_a_warning()
     with pytest.warns(GraphIRLWarning, match="may be off by 20"):
         found = net.log_evidence({"s": 1, "d": 2})
     assert abs(found - stats.norm(0, 2**0.5).logpdf([1, 2]).sum()) < found.error
+
+
+def test_states_that_mix_numbers_and_text_compare_with_both():
+    cars = bn.Discrete([0, 1, "more"], [0.2, 0.5, 0.3])
+    graph = model(cars=cars, z=(bn.Deterministic("cars and cars != 'more'"), "cars"))
+    assert bn.HybridNetwork(graph).probability({"z": True}) == pytest.approx(0.5)

@@ -169,6 +169,14 @@ class Splitter:
                 if isinstance(side, Label) and side.text not in others:
                     known = f"only {offenders(others)}" if others else "a number"
                     raise ModelError(f"in its formula, {expression} compares {side} with {known}")
+            for (named, other), own, others in zip(
+                (sides, sides[::-1]), labels, labels[::-1], strict=True
+            ):
+                if not others and not _may_equal(own, other):
+                    raise ModelError(
+                        f"its formula takes {named} for a number or a condition, but its values "
+                        f"are {offenders(own)}. Compare it, as in {named} == {own[-1]!r}"
+                    )
             return self._join(_holds(relation), *map(self.rule, sides))
         left, right = map(self._number, sides)
         if not self._continuous((*left.inputs, *right.inputs)):
@@ -247,6 +255,12 @@ class Splitter:
 
     def _sizes(self, inputs: Sequence[Hashable]) -> list[int]:
         return [len(states) for v in inputs if (states := self.states[v]) is not None]
+
+
+def _may_equal(labels: Sequence[Hashable], number: Any) -> bool:
+    """Whether a numeric expression can be one of the labels. A bare `if x` asks this of zero."""
+    numbers = [label for label in labels if isinstance(label, Real)]
+    return float(number) in numbers if number.is_Number else bool(numbers)
 
 
 def _constant(value: float) -> Rule:
