@@ -68,6 +68,11 @@ class Recovered(NamedTuple):
 def recover(graph: nx.DiGraph) -> Recovered:
     given = dict(graph.nodes(data="distribution"))
     if bare := [v for v, found in given.items() if not isinstance(found, Distribution)]:
+        if wrong := [v for v in bare if isinstance(given[v], str) or hasattr(given[v], "cdf")]:
+            raise ModelError(
+                f"the distribution of {offenders(wrong)} has to be wrapped in bn.Continuous, "
+                "bn.Discrete or bn.Deterministic"
+            )
         raise ModelError(
             "each node needs a bn.Discrete, bn.Continuous or bn.Deterministic as its "
             f'"distribution"; there is none at {offenders(bare)}. A graph with decisions or '

@@ -17,6 +17,9 @@ def net():
     ("variable", "distribution", "message"),
     [
         ("temp", None, "there is none at 'temp'"),
+        ("temp", stats.norm(), "'temp' has to be wrapped in bn.Continuous"),
+        ("temp", "norm(0, 1)", "'temp' has to be wrapped"),
+        ("ride", bn.Discrete(["no", "yes"], "bernoulli(expit(temp))"), "'ride'.*numbers or bool"),
         ("season", bn.Discrete(["winter", "summer"], [0.5, 0.6]), "'season'.*sum 1.1"),
         ("season", bn.Discrete(["winter", "summer"], [1.5, -0.5]), "'season'.*negative"),
         ("season", bn.Discrete(["winter", "summer"], [1]), "'season'.*one probability for each"),

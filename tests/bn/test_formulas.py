@@ -339,3 +339,18 @@ def test_states_that_mix_numbers_and_text_compare_with_both():
     cars = bn.Discrete([0, 1, "more"], [0.2, 0.5, 0.3])
     graph = model(cars=cars, z=(bn.Deterministic("cars and cars != 'more'"), "cars"))
     assert bn.HybridNetwork(graph).probability({"z": True}) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("Normal(0, 1)", "no Normal; it has norm"),
+        ("weibull(2)", "it has .*weibull_min"),
+        ("stats.norm(0, 1)", r"name alone, as in norm\("),
+        ("poisson(3)", "belongs in bn.Discrete"),
+        ("sqrt(a)", "is a bn.Deterministic"),
+    ],
+)
+def test_a_misnamed_distribution_gets_its_own_advice(formula, advice):
+    with pytest.raises(ModelError, match=advice):
+        bn.Continuous(formula)

@@ -9,6 +9,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 from unicodedata import normalize
@@ -32,6 +33,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "ceiling": np.ceil,
     "Abs": np.abs,
 }
+_COUNTS = {"where": 3, "clip": 3, "hypot": 2, "sqrt": 1} | dict.fromkeys(FUNCTIONS, 1)  # arguments
 _SPELLINGS = {"abs": "Abs", "ceil": "ceiling", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 _SEVERAL = {"min": sp.Min, "max": sp.Max, "minimum": sp.Min, "maximum": sp.Max}
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
@@ -78,7 +80,7 @@ def parse_distribution(text: str, is_discrete: bool, *, may_be_number: bool = Fa
         example += (
             f" scipy.stats distribution, as in {'poisson(x)' if is_discrete else 'norm(x, 1)'}"
         )
-        reader.refuse(tree, f"expected a {example}. A value with no noise is a bn.Deterministic")
+        reader.refuse(tree, f"expected a {example}. {_advice(tree, name, kind)}")
     shapes = family.shapes.split(", ") if family.shapes else []
     names = [*shapes, "loc", *["scale"] * (not is_discrete)]
     given = dict(zip(names, tree.args, strict=False))
@@ -90,6 +92,21 @@ def parse_distribution(text: str, is_discrete: bool, *, may_be_number: bool = Fa
         reader.refuse(tree, f"{name} takes ({', '.join(names)})")
     values = {"loc": sp.S.Zero, "scale": sp.S.One} | {n: reader.number(a) for n, a in given.items()}
     return Call(name, tuple(values[n] for n in names))
+
+
+def _advice(tree: ast.expr, name: str, kind: type) -> str:
+    """What to write in place of a formula that names no distribution of this kind."""
+    if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Attribute):
+        return f"Write it by its name alone, as in {tree.func.attr}(...)"
+    if isinstance(vars(stats).get(name), stats.rv_discrete):
+        return f"{name} belongs in bn.Discrete"
+    if isinstance(vars(stats).get(name), stats.rv_continuous):
+        return f"{name} belongs in bn.Continuous"
+    if name and name not in {*_COUNTS, *_SEVERAL, *_SPELLINGS}:
+        families = [known for known, family in vars(stats).items() if isinstance(family, kind)]
+        near = get_close_matches(name.lower(), families)
+        return f"SciPy has no {name}" + (f"; it has {', '.join(near)}" if near else "")
+    return "A value with no noise is a bn.Deterministic"
 
 
 def is_condition(expression: Any) -> bool:
@@ -235,12 +252,11 @@ class _Reader:
 
     def _call(self, node: ast.Call, name: str, arguments: list[ast.expr]) -> Any:
         own = _SPELLINGS.get(name, name)
-        counts = {"where": 3, "clip": 3, "hypot": 2, "sqrt": 1} | dict.fromkeys(FUNCTIONS, 1)
-        if own not in counts and own not in _SEVERAL:
-            known = sorted({*counts, *_SEVERAL, *_SPELLINGS} - {"Abs", "ceiling"})
+        if own not in _COUNTS and own not in _SEVERAL:
+            known = sorted({*_COUNTS, *_SEVERAL, *_SPELLINGS} - {"Abs", "ceiling"})
             self.refuse(node, f"there is no function {name}; there are {', '.join(known)}")
-        if len(arguments) != counts.get(own, max(len(arguments), 2)):
-            self.refuse(node, f"{name} takes {counts.get(own, '2 or more')} argument(s)")
+        if len(arguments) != _COUNTS.get(own, max(len(arguments), 2)):
+            self.refuse(node, f"{name} takes {_COUNTS.get(own, '2 or more')} argument(s)")
         if own == "where":
             test, *values = arguments
             return self._choice(

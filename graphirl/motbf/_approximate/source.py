@@ -61,6 +61,11 @@ class Source:
                         raise ValueError  # nothing says which parent is on which axis of a table
                     column[members] = np.asarray(entry, dtype=float).ravel()
             except (TypeError, ValueError, KeyError) as error:
+                if hasattr(answer, "pmf") and any(isinstance(state, str) for state in states):
+                    raise ModelError(
+                        "a scipy.stats distribution needs states that are numbers or booleans, "
+                        f"not {offenders(states)}. For others, give a probability for each"
+                    ) from error
                 raise ModelError(
                     f"expected one probability for each of the states {offenders(states)}"
                     f"{self.describe(rows, members[0])}."
