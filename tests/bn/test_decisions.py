@@ -312,3 +312,10 @@ def test_bad_nodes_and_limits_are_refused():
     pay = bn.Utility(" + ".join(f"bet * ({x} - 0.5)" for x in signs))
     with pytest.raises(LimitError, match="observe fewer"):
         bn.decide(graph_of(**signs, bet=(bn.Decision([0, 1]), names), pay=(pay, names + " bet")))
+
+
+def test_a_choice_warns_of_knowledge_that_its_policy_cannot_use():
+    strategy, known = bn.decide(bet()), {"hint": 3, "gain": -5}
+    with pytest.warns(GraphIRLWarning, match="'bet' does not observe 'gain'"):
+        assert strategy.choose("bet", known) == 1
+    assert strategy.expected_utilities("bet", known).tolist() == pytest.approx([0, -5])

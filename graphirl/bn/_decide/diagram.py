@@ -142,6 +142,11 @@ class Diagram:
                     "from the earlier to the later"
                 )
 
+    def observed_by(self, decision: Hashable) -> set[Hashable]:
+        """All that is known when a decision is made, whether or not it bears on the choice."""
+        *earlier, _ = so_far = self.decisions[: self.decisions.index(decision) + 1]
+        return {*earlier, *(parent for made in so_far for parent in self.graph.pred[made])}
+
     def open_causes(self, variable: Hashable, evidence: Evidence) -> list[Hashable]:
         """The decisions above a variable that are still to be made."""
         above = nx.ancestors(self.graph, variable)

@@ -127,6 +127,14 @@ class Strategy:
         points, seen = self._read(self._with(known)).points, self._problem.observes[decision]
         if missing := [variable for variable in seen if variable not in points]:
             raise DataError(f"{decision!r} depends on {offenders(missing)}; give each one value")
+        observed = self._diagram.observed_by(decision)
+        if unseen := [v for v in as_dict(known, "known") if v not in {*observed, *self._given}]:
+            warnings.warn(
+                f"the policy of {decision!r} does not observe {offenders(unseen)}, so this choice "
+                "ignores that. To use it, ask expected_utilities, or add an arc to the decision",
+                GraphIRLWarning,
+                stacklevel=2,
+            )
         if (number := self._solved.policies[decision].choice(points)) is not None:
             return self._options(decision)[number]
         # Too far out for the policy. What it does not observe is immaterial, so any option will do.
