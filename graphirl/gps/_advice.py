@@ -8,6 +8,10 @@ _OPTIONS = {
     "splits: long gap": "If the device does report that seldom, raise max_gap=",
     "left out: off the network": "To keep points farther from the network, raise radius=",
 }
+ALL_ONE_WAY = (
+    "Every street of the graph is one-way. If they go both ways, read it as undirected "
+    "(--undirected)"
+)
 
 
 def advice(report: Mapping[str, int], on_landmarks: bool) -> str:

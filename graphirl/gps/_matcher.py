@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from graphirl.errors import DataError, GraphIRLWarning, counted
-from graphirl.gps._advice import advice
+from graphirl.gps._advice import ALL_ONE_WAY, advice
 from graphirl.gps._match_landmarks import match_landmarks
 from graphirl.gps._match_streets import match_streets
 from graphirl.gps._network import Network
@@ -77,15 +77,17 @@ class Matcher(NamedTuple):
             self._check_overlap(sample, is_empty=not n_used + counts["left out: made no move"])
         report = {"points": n_points, "points used": n_used} | dict(sorted(counts.items()))
         hint, n_cut = advice(report, self.spacing > 0), counts["splits: no route"]
+        is_one_way = bool(n_cut) and not self.spacing and self.network.is_all_one_way()
+        hint = f". {ALL_ONE_WAY}" if is_one_way else hint
         if not n_used:
             raise DataError(f"no trip moves along an edge of the graph: {report}{hint}")
         if n_used < (1 - _WORRYING_LOSS) * n_points:
             message = f"many points were left out: {report}{hint}"
             warnings.warn(message, GraphIRLWarning, stacklevel=4)
-        elif self.spacing and n_cut > max(_WORRYING_SPLITS * n_trips, 4):
+        elif (self.spacing or is_one_way) and n_cut > max(_WORRYING_SPLITS * n_trips, 4):
             warnings.warn(
                 f"{counted(n_trips, 'trip')} were split {n_cut:,} times, between points with no "
-                f"route{advice({'splits: no route': n_cut}, True)}",
+                f"route{hint if is_one_way else advice({'splits: no route': n_cut}, True)}",
                 GraphIRLWarning,
                 stacklevel=4,
             )

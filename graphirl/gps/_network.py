@@ -44,6 +44,11 @@ class Network:
         )
         self.places = self.plane.metres(degrees)
 
+    def is_all_one_way(self) -> bool:
+        n, is_street = len(self.states), self.sources != self.targets
+        sources, targets = self.sources[is_street], self.targets[is_street]
+        return not np.isin(sources * n + targets, targets * n + sources).any()
+
     @cached_property
     def lines(self) -> np.ndarray:
         """Each link's course, from its source to its target."""

@@ -235,3 +235,11 @@ def test_a_route_does_not_depend_on_the_other_trips():
     together = network.routes(near, np.array([1, 2]), np.array([3, 3]), reach)
     alone = network.routes(near[:1], np.array([1]), np.array([3]), reach[:1])
     assert alone[0] == together[0] == [1, 2, 3]
+
+
+def test_streets_that_were_all_read_as_one_way_are_named_as_the_cause():
+    one_way = nx.DiGraph(TOWN)
+    one_way.remove_edges_from([(a, b) for a, b in one_way.edges if a > b])
+    points = pd.concat([trip(trip=0), trip(ROUTE[::-1], trip=1)])
+    with pytest.warns(GraphIRLWarning, match="Every street of the graph is one-way"):
+        gps.match(points, one_way)
