@@ -60,6 +60,10 @@ def grid_world(
             "south-west": (rows - 1, 0),
             "south-east": (rows - 1, columns - 1),
         }
+    if not hasattr(goals, "items"):
+        raise ModelError(
+            f"goals must map each group to its square, as in {{'walkers': (0, 0)}}, not {goals!r}"
+        )
     squares = dict.fromkeys((row, column) for row in range(rows) for column in range(columns))
     goals = {group: _square(goal, "a goal") for group, goal in goals.items()}
     blocked = {_square(obstacle, "an obstacle") for obstacle in obstacles}

@@ -193,6 +193,8 @@ def count_moves(
             f"path {plain(trips[owners[at]])!r} has {visits[at]!r:.60} where a state should be; "
             "a state is hashable, such as a tuple"
         ) from None
+    if len(walks) and (states < 0).all() and all(tuple(walk) in number for walk in walks):
+        raise DataError("this is one path, where a list of paths is expected; pass [path]")
     moves = np.flatnonzero(owners[:-1] == owners[1:])
     edges = space.find_edges(states[moves], states[moves + 1])
     known = edges >= 0

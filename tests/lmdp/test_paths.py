@@ -152,3 +152,15 @@ def test_compared_flows_match_enumeration_on_both_graphs():
 def test_flows_of_different_groups_are_not_compared():
     with pytest.raises(ModelError, match="only one has 'all', 'x', 'y'"):
         lmdp.compare_flows(MODEL, lmdp.solve(nx.path_graph("ab")))
+
+
+@pytest.mark.parametrize("skip_unknown", [False, True])
+def test_one_path_of_squares_is_not_taken_for_many_paths(skip_unknown):
+    model = lmdp.solve(lmdp.grid_world(3))
+    with pytest.raises(DataError, match=r"pass \[path\]"):
+        lmdp.group_posterior(model, [(0, 0), (0, 1)], skip_unknown=skip_unknown)
+
+
+def test_a_grids_goals_need_their_groups():
+    with pytest.raises(ModelError, match="map each group to its square"):
+        lmdp.grid_world(3, goals=[(0, 0)])
