@@ -25,6 +25,10 @@ _FORMAT_VERSION = 2
 # with its own two tables. Tags are part of the file format, and a subclass stands above its base.
 _KINDS = {**MOVEMENT_KINDS, **NETWORK_KINDS, **INTENT_KINDS, **ROUTE_KINDS}
 _CODECS = {**_KINDS, **MOVEMENT_PARTS, **NETWORK_PARTS, **ROUTE_PARTS}
+_WHAT_IS_SAVED = (
+    "save takes a Transitions, lmdp.Solution, irl.Fit, irl.Mixture, routes.Model, intent.Model, "
+    "bn.HybridNetwork, bn.DynamicNetwork, motbf.Density or motbf.Conditional"
+)
 
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -69,8 +73,8 @@ def save(model: Any, path: PathLike) -> None:
     """
     kind = next((tag for tag, codec in _KINDS.items() if isinstance(model, codec.type)), None)
     if kind is None:
-        known = ", ".join(repr(codec.type.__name__) for codec in _KINDS.values())
-        raise FileError(f"cannot save a {type(model).__name__}; save takes one of {known}")
+        advice = "the model comes first" if isinstance(model, str | Path) else _WHAT_IS_SAVED
+        raise FileError(f"cannot save a {type(model).__name__}; {advice}")
     arrays: list[np.ndarray] = []
     contents = encode(model, arrays, _CODECS)
     header = {"format": "graphirl", "version": _FORMAT_VERSION, "kind": kind, "by": __version__}

@@ -53,7 +53,7 @@ def to_geodataframe(
     try:
         import geopandas
     except ImportError as error:
-        raise ImportError("this needs geopandas, which the extra 'maps' installs") from error
+        raise ImportError("this needs geopandas: pip install 'graphirl[maps]'") from error
     import shapely
 
     if states:

@@ -60,7 +60,7 @@ def interactive(
     try:
         import folium
     except ImportError as error:
-        raise ImportError("this needs folium, which the extra 'maps' installs") from error
+        raise ImportError("this needs folium: pip install 'graphirl[maps]'") from error
 
     shown = choose_flows(
         read_flows(model, start, steps, baseline, graph, closed), group, total, None

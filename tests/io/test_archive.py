@@ -178,3 +178,10 @@ def test_a_pickled_array_is_refused(saved):
     rewrite(saved, "arrays/0.npy", pickled.getvalue())
     with pytest.raises(FileError, match="pickle"):
         graphirl.load(saved)
+
+
+def test_a_refusal_speaks_in_public_names(saved):
+    with pytest.raises(FileError, match=r"routes\.Model, intent\.Model"):
+        graphirl.save({}, saved)
+    with pytest.raises(FileError, match="the model comes first"):
+        graphirl.save(saved, holding(1))

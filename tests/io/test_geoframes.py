@@ -1,10 +1,12 @@
+import sys
+
 import geopandas
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 
-from graphirl import io, lmdp
+from graphirl import io, lmdp, plot
 from graphirl.errors import ModelError
 
 from support.towns import along, town
@@ -57,3 +59,12 @@ def test_a_table_by_state_becomes_points():
     assert dict(zip(frame["state"], frame["zone"], strict=True)) == zones.to_dict()
     with pytest.raises(ModelError, match="needs x and y"):
         io.to_geodataframe(zones, graph=nx.grid_2d_graph(2, 2), states=True)
+
+
+@pytest.mark.parametrize(
+    ("package", "function"), [("geopandas", io.to_geodataframe), ("folium", plot.interactive)]
+)
+def test_a_missing_extra_comes_with_its_command(monkeypatch, package, function):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=r"pip install 'graphirl\[maps\]'"):
+        function(along([1, 0], 7), graph=nx.convert_node_labels_to_integers(town(2)))
