@@ -232,6 +232,13 @@ def test_formulas_are_sympy_and_names_are_text():
         ("log(-1) + a", "no finite, real value"),
         ("a / 0", "divides by zero"),
         ("max(a)", "2 or more"),
+        ("a > 1 & b > 1", "bind before a comparison"),
+        ("(a > 1) | b > c", "bind before a comparison"),
+        ("(a > b & c)", "bind before a comparison"),
+        ("~a > 1", "bind before a comparison"),
+        ("n == 1 or 2", "a number is no condition"),
+        ("n == 1 or -1", "a number is no condition"),
+        ("clip(a, 2, 1)", "lower bound, then the upper"),
         ("'x' + 1", "text can only be compared"),
         ("-" * 100 + "a", "nested over"),
         ("a + " * 3000 + "a", "at most 10,000 characters"),
@@ -354,3 +361,8 @@ def test_states_that_mix_numbers_and_text_compare_with_both():
 def test_a_misnamed_distribution_gets_its_own_advice(formula, advice):
     with pytest.raises(ModelError, match=advice):
         bn.Continuous(formula)
+
+
+@pytest.mark.parametrize("formula", ["(a > 1) & (n > 0)", "( (a > 1) & n ) == 1", "~(a <= 1) & n"])
+def test_bracketed_conditions_join_with_signs(formula):
+    assert net_of(formula, ["a", "n"]).probability({"z": True}) == pytest.approx(0.4, rel=1e-3)

@@ -182,7 +182,7 @@ class _Reader:
             case ast.UnaryOp(op=sign, operand=operand):
                 return self.number(operand) * (-1 if isinstance(sign, ast.USub) else 1)
             case ast.BoolOp(op=word, values=parts):
-                return _LOGIC[type(word)](*map(self.condition, parts))
+                return self._logic(type(word), parts)
             case ast.BinOp():
                 return self._operation(node)
             case ast.Compare():
@@ -201,7 +201,7 @@ class _Reader:
     def _operation(self, node: ast.BinOp) -> Any:
         kind = type(node.op)
         if kind in _LOGIC:
-            return _LOGIC[kind](self.condition(node.left), self.condition(node.right))
+            return self._logic(kind, [node.left, node.right])
         if kind in _ARITHMETIC:
             chain: list[ast.BinOp] = [node]  # a long sum is not a deep one
             while isinstance(left := chain[-1].left, ast.BinOp) and type(left.op) in _ARITHMETIC:
@@ -224,7 +224,27 @@ class _Reader:
         whole = sp.floor(left / right)
         return whole if kind is ast.FloorDiv else left - right * whole
 
+    def _logic(self, kind: Any, parts: list[ast.expr]) -> Any:
+        tests = [self.condition(part) for part in parts]
+        for part, test in zip(parts, tests, strict=True):
+            if isinstance(part, ast.Constant | ast.UnaryOp) and _is_bare_number(test):
+                self.refuse(part, "a number is no condition; for either of two, write x in (1, 2)")
+        return _LOGIC[kind](*tests)
+
+    def _is_bracketed(self, node: ast.expr) -> bool:
+        code = self._code.encode()  # columns count bytes
+        before, after = code[: node.col_offset], code[node.end_col_offset :]
+        return before.rstrip().endswith(b"(") and after.lstrip().startswith(b")")
+
     def _comparison(self, node: ast.Compare) -> Any:
+        for side in (node.left, *node.comparators):
+            is_logic = isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
+            if is_logic and not self._is_bracketed(side):
+                self.refuse(
+                    side,
+                    "&, | and ~ bind before a comparison does. Use and, or and not, or brackets, "
+                    "as in (x > 1) & (y > 1)",
+                )
         tests = []
         for left, sign, right in zip([node.left, *node.comparators], node.ops, node.comparators):  # noqa: B905
             if type(sign) not in _COMPARISONS:
@@ -266,6 +286,8 @@ class _Reader:
         if own in _SEVERAL:
             return _SEVERAL[own](x, *rest, evaluate=False)
         if own == "clip":
+            if all(bound.is_number for bound in rest) and rest[0] > rest[1]:
+                self.refuse(node, "clip takes the value, then the lower bound, then the upper")
             return sp.Min(sp.Max(x, rest[0], evaluate=False), rest[1], evaluate=False)
         if own in ("sqrt", "hypot"):
             return sp.sqrt(x**2 + rest[0] ** 2 if rest else x)
@@ -279,6 +301,10 @@ def _as_number(value: Any) -> Any:
     if value in (sp.true, sp.false):
         return sp.Integer(bool(value))
     return sp.Piecewise((1, value), (0, True), evaluate=False) if is_condition(value) else value
+
+
+def _is_bare_number(test: Any) -> bool:
+    return isinstance(test, sp.Ne) and test.lhs.is_number and test.rhs.is_number
 
 
 def _is_label_valued(value: Any) -> bool:
