@@ -319,3 +319,19 @@ def test_a_choice_warns_of_knowledge_that_its_policy_cannot_use():
     with pytest.warns(GraphIRLWarning, match="'bet' does not observe 'gain'"):
         assert strategy.choose("bet", known) == 1
     assert strategy.expected_utilities("bet", known).tolist() == pytest.approx([0, -5])
+
+
+@pytest.mark.parametrize("more", [{}, {"hint": 3}, {"hint": bn.Interval(low=3)}])
+def test_options_are_valued_when_nothing_is_left_uncertain(more):
+    worth = bn.decide(bet()).expected_utilities("bet", {"gain": 2} | more)
+    assert worth.tolist() == pytest.approx([0, 2])
+
+
+def test_a_fixed_plan_has_a_value_when_every_discrete_variable_is_known():
+    graph = graph_of(
+        rain=bn.Discrete([0, 1], [0.7, 0.3]),
+        cover=(bn.Decision([0, 1]), "rain"),
+        pay=(bn.Utility("-cover - 10 * rain * (1 - cover)"), "rain cover"),
+    )
+    assert bn.decide(graph).expected_utilities("cover", {"rain": 1}).tolist() == [-10, -1]
+    assert bn.decide(graph, {"rain": 1, "cover": 0}).expected_utility == -10

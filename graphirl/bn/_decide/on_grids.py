@@ -33,10 +33,10 @@ def solve_on_grids(
     passes = finer_passes(problem.question, memory_limit, partial(_Pass, problem), contractions)
     solved, coarse, size, least = None, None, 0, 0.0
     for count, (fine, n, is_resolved, is_next_cheap) in enumerate(passes):
-        if not fine.masses or fine.is_tempered:
+        if fine.log_evidence == -np.inf or fine.is_tempered:
             coarse = None
             continue
-        if not n:
+        if not n or not fine.masses:  # no masses: the evidence leaves nothing uncertain
             return Solution(fine.value, 0.0, fine.stake, "exact", fine.policies)
         if coarse:
             # Errors fall with the square of a cell's width, or at a jump only with the width.

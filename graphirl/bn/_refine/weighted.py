@@ -36,7 +36,7 @@ class WeightedPass(GridPass):
 
     def _contract(self) -> None:
         super()._contract()
-        if self.masses and not self.is_tempered:
+        if self.log_evidence > -np.inf and not self.is_tempered:
             self._trees: dict[Any, JoinTree] = {}
             self._log_unit = 0.0
             total, log_scale, _ = self._run((), (), ())
