@@ -20,6 +20,7 @@ _FAINTEST = 1e-12  # of several points, those with less probability beyond them 
 _FEW_POINTS = 8
 _SLIGHT_SHARE = 2e-3  # of an expectation: a tail that holds less is taken as it is
 _MOST_TAILS = 5  # each within the one before
+_JUST_OVER_ZERO = 1e-300  # the very next float underflows to zero in a query's arithmetic
 _NONE = np.empty(0)
 Function = Callable[[np.ndarray], Any]
 
@@ -152,14 +153,14 @@ class Posterior(Density):
         `known` is the integral of |func| nearer the middle, on the scale of this density.
         """
         first, last = self._accuracy.resolved
-        if first <= low and high <= last:
+        if (depth and self._is_one_point()) or (first <= low and high <= last):
             return self._own_integral(func, low, high)
 
         def size(start: float, end: float) -> float:
             return float(self._own_integral(lambda x: np.abs(func(x)), start, end)[0])
 
         whole, total, inner = known + size(low, high), np.zeros(2), [low, high]
-        ends = (low, min(np.nextafter(first, -np.inf), high)), (max(_after(last), low), high)
+        ends = (low, min(-_after(-first), high)), (max(_after(last), low), high)
         for side, (start, end) in enumerate(ends):
             # A function that is zero wherever this density looks may still count further out.
             if not start < end or size(start, end) < _SLIGHT_SHARE * whole:
@@ -173,6 +174,10 @@ class Posterior(Density):
                 tail = self._tails.given(start, end)
                 total += chance * tail._following(func, start, end, whole / chance, depth + 1)
         return total + self._own_integral(func, *inner)
+
+    def _is_one_point(self) -> bool:
+        """True of the tail at a cap. Asking for that tail again would only give the same."""
+        return not self._share and len(self._atoms) == 1
 
     def _own_integral(self, func: Function, low: float, high: float) -> np.ndarray:
         is_inside = (self._atoms >= low) & (self._atoms <= high)
@@ -247,6 +252,10 @@ class Posterior(Density):
         for side, levels in ((-1, below), (1, above)):
             end = self._accuracy.resolved[side > 0]
             is_far = (side * values > side * end) & (levels > 0) & (levels < 0.5)
+            if is_far.any() and self._tails and self._is_one_point():
+                end = float(self._atoms[0]) if side > 0 else -_after(-self._atoms[0])
+                rest = self._tails.chance(*_tail_from(end, side))
+                is_far &= (levels < rest) & (rest < 0.5)
             if not is_far.any():
                 continue
             if not self._tails or scale < _FAINTEST:
@@ -296,4 +305,4 @@ def _tail_from(x: float, side: int) -> Domain:
 
 
 def _after(x: float) -> float:
-    return float(np.nextafter(x, np.inf))
+    return float(np.nextafter(x, np.inf)) if x else _JUST_OVER_ZERO

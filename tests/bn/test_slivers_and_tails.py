@@ -61,3 +61,21 @@ def test_an_expectation_follows_its_tail(prior, ask, exact):
 def test_an_expectation_that_does_not_exist_warns():
     with pytest.warns(GraphIRLWarning, match="may not exist"):
         posterior("expon()").expect(lambda x: 1 / x)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_tail_that_ends_in_a_cap_is_followed_without_a_warning(sign):
+    paid = formula_of(f"{sign} * clip(a - 1, 0, 5)", a="expon()").query("r")
+    paid.ppf([0.01, 0.99])
+    beyond = {"lb": 3} if sign > 0 else {"ub": -3}
+    shortfall = 3 + 1 - np.exp(-2)  # the excess has no memory, and is capped at 2
+    assert paid.expect(**beyond, conditional=True) == pytest.approx(sign * shortfall, rel=1e-3)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_quantiles_that_fall_on_a_cap_are_the_cap(sign):
+    paid = formula_of(f"{sign} * clip(a - 1, 0, 5)", a="expon()").query("r")
+    ends = sorted([0, 5 * sign])
+    for level in (1e-3, 1e-9):
+        assert [paid.ppf(level), paid.isf(level)] == ends
+    assert paid.sf(ends[1]) == 0
