@@ -131,6 +131,16 @@ def test_a_count_as_a_parent_sums_out_as_its_values_do():
     assert net.query("big")[True] == pytest.approx(by_value, abs=1e-3)
 
 
+def test_a_count_that_its_parent_fixes_is_not_blurred():
+    years = np.random.default_rng(0).integers(1, 17, 1000)
+    net = bn.fit(
+        pd.DataFrame({"school": years.astype(str), "years": years}),
+        [("school", "years")],
+        ["school"],
+    )
+    assert net.probability({"years": 9}, {"school": "9"}) > 0.95
+
+
 def test_a_positive_column_stays_positive_and_a_far_value_is_scored():
     net = bn.fit(pd.DataFrame({"price": np.random.default_rng(0).lognormal(4, 1, 200)}))
     assert net.sample(20_000).price.min() >= 0

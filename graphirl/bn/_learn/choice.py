@@ -16,6 +16,7 @@ from graphirl.bn._learn.parameters import (
     QUICK_STRENGTHS,
     TABLE_BUDGET,
     best_shape,
+    by_value,
     checked_shape,
     coarsened,
     conditional_of,
@@ -121,8 +122,9 @@ def quick_recipe(child: Variable, parents: Sequence[Variable], rows: Rows) -> Re
     present = Family(child, parents, rows, 1).rows
     family = Family(child, parents, present[:_QUICK_ROWS], 2 if present.count > 400 else 4)
     checked_shape(family)
-    shape = first_shape(family, QUICK_BUDGET)
-    scores = family.held_out(shape, QUICK_STRENGTHS).sum(axis=0)
+    shapes = [shape := first_shape(family, QUICK_BUDGET), *by_value(family, shape, QUICK_BUDGET)]
+    tried = {shape: family.held_out(shape, QUICK_STRENGTHS).sum(axis=0) for shape in shapes}
+    shape, scores = max(tried.items(), key=lambda pair: pair[1].max())
     if isinstance(child, Real) and Regression.is_possible(child, parents, family.rows):
         form, by_trend = Regression(child, parents, family.rows).best(family.n_folds)
         if by_trend.sum() > scores.max() - _CLOSE * family.rows.weights.sum() - _LEAST_GAIN:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from graphirl.bn._learn.family import Family, Shape
-from graphirl.bn._learn.variables import HEAD_CELLS, Real, Variable
+from graphirl.bn._learn.variables import BY_VALUE, HEAD_CELLS, Real, Variable
 from graphirl.errors import LimitError, offenders
-from graphirl.motbf import MOP, MTE, Cells, Conditional, Hats, Spline
+from graphirl.motbf import MOP, MTE, Cells, Conditional, Hats
 from graphirl.motbf.internal import Table, restated
 
 TABLE_BUDGET, QUICK_BUDGET = 60_000, 20_000  # coefficients
@@ -88,8 +88,17 @@ def best_shape(
                 shape, best = moved, score(moved)
         if shape == before:
             break
+    for other in by_value(family, shape, TABLE_BUDGET):
+        shape = other if score(other) > best + _WORTHWHILE else shape
     chosen = int(scores[shape].sum(axis=0).argmax())
     return shape, _STRENGTHS[chosen], scores[shape][:, chosen]
+
+
+def by_value(family: Family, shape: Shape, budget: int) -> list[Shape]:
+    """The shape with no smoothing, if there is one: a count may be fixed by its parents."""
+    if not (isinstance(family.child, Real) and family.child.has_few_values):
+        return []
+    return [other] if family.size(other := shape._replace(head=BY_VALUE)) <= budget else []
 
 
 def _is_allowed(family: Family, shape: Shape) -> bool:
@@ -145,9 +154,9 @@ def on_whole_numbers(
 def _level_head(variable: Real, head: Any) -> tuple[Any, np.ndarray] | None:
     """A new basis, and the recorded value that each of its functions stands for."""
     low, high = head.domain
-    if not variable.recording.is_whole or high - low > 3 * _FEW_WHOLE_NUMBERS + 3:
+    if not variable.has_few_values:
         return None
-    return Spline(np.arange(low, high + 0.5), degree=0), np.arange(low + 0.5, high)
+    return variable.head(BY_VALUE).basis, np.arange(low + 0.5, high)
 
 
 def _level_splits(variable: Real, splits: Any) -> tuple[Any, np.ndarray] | None:

@@ -15,6 +15,8 @@ from graphirl.motbf import Cells, Hats, Spline
 from graphirl.motbf.internal import Axis, ContinuousAxis, DiscreteAxis, Domain, Recording
 
 HEAD_CELLS = (1, 2, 3, 4, 6, 9, 13, 18, 26, 36, 50)
+BY_VALUE = -2  # a level off that ladder: an entry for each whole number
+_FEW_VALUES = 123
 PARENT_CELLS = (1, 2, 4, 8, 16, 32)  # nested, so that a variable's children share split points
 _TAIL_STRETCH = 1.5  # split points lie at the quantiles of a Gaussian this much wider
 _SPIKE_SHARE, _SPIKE_HEIGHT, _SPIKE_ROWS = 0.05, 6, 20
@@ -188,7 +190,15 @@ class Real(Variable):
         """The narrowest Gaussian that is no mere fit to the rounding."""
         return self.step * (0.6 if self.recording.is_whole else 0.4)
 
+    @property
+    def has_few_values(self) -> bool:
+        """Whether it is a whole number, each of whose values can have an entry to itself."""
+        return self.recording.is_whole and self.domain[1] - self.domain[0] <= _FEW_VALUES
+
     def head(self, level: int) -> ContinuousAxis:
+        if level not in self._made and level == BY_VALUE:
+            low, high = self.domain
+            self._made[level] = ContinuousAxis(Spline(np.arange(low, high + 0.5), degree=0))
         if level not in self._made:
             inner, (low, high) = self._quantiles(HEAD_CELLS[level]), self.domain
             gaps = np.diff(inner) if len(inner) > 1 else [self.step]
