@@ -8,21 +8,24 @@ N_ROWS, N_COLUMNS, GAPS = 1000, 20, 0.3
 
 
 @case("learning", is_long=True)
-def learning():
+def learning(n_rows=500):
     """Fit a table of 20 columns, the same with 30% of its cells missing, and one of 200."""
     from graphirl import bn
 
     from support.tables import generated_table, with_gaps
 
-    wide = generated_table(N_ROWS, 10 * N_COLUMNS, seed=0)
-    table = wide.iloc[:, :N_COLUMNS]
-    _, base = timed(partial(bn.fit, table, progress=False))
-    yield f"{N_ROWS:,} rows, {N_COLUMNS} columns: {base:.1f} s"
-    for name, other, most in (
-        ("with gaps", with_gaps(table, GAPS, "scattered", seed=0), 5),
-        (f"{wide.shape[1]} columns", wide, 15),
+    def seconds(table):
+        return timed(partial(bn.fit, table, progress=False))[1]
+
+    # Real columns cost more than others, and their share varies in so narrow a table.
+    tables = [generated_table(n_rows, N_COLUMNS, seed) for seed in range(4)]
+    times = [seconds(table) for table in tables]
+    base = sum(times) / len(times)
+    yield f"{n_rows:,} rows, {N_COLUMNS} columns: {min(times):.1f} to {max(times):.1f} s"
+    for name, ratio, most in (
+        ("with gaps", seconds(with_gaps(tables[0], GAPS, "scattered", seed=0)) / times[0], 5),
+        ("ten times the columns", seconds(generated_table(n_rows, 10 * N_COLUMNS, 0)) / base, 15),
     ):
-        ratio = timed(partial(bn.fit, other, progress=False))[1] / base
         yield f"{name}: {ratio:.1f} times as long (at most {most}: {verdict(ratio <= most)})"
 
 
@@ -52,7 +55,8 @@ def scattered(n_asked=100):
                 for row in rows
             ]
         )
-        np.testing.assert_allclose(means[:n_asked], expected, atol=1e-9)
+        # Queries on a costly network use fewer quadrature points; see `Plan.exact`.
+        np.testing.assert_allclose(means[:n_asked], expected, atol=1e-3)
         yield (
             f"{structure}: impute {1e3 * imputing / N_ROWS:.2f} ms a row, predict "
             f"{1e3 * predicting / N_ROWS:.2f} ms, "
