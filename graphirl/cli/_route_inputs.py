@@ -41,8 +41,9 @@ def read_trips(
     if (args.tours or ("split" if matching else "keep")) == "keep":
         return visits, group, matching
     legs = pd.DataFrame(routes.split_tours(visits))
-    before, after = counted(visits["trip"].nunique(), "route"), legs["trip"].nunique()
-    return legs, group, [*matching, f"Splitting tours turns {before} into {after:,}"]
+    before, after = visits["trip"].nunique(), legs["trip"].nunique()
+    note = f"Splitting tours turns {counted(before, 'route')} into {after:,}"
+    return legs, group, [*matching, note] if after != before else matching
 
 
 def _read_visits(

@@ -163,6 +163,8 @@ def test_new_rows_outside_what_was_seen():
     assert net.log_likelihood(odd, skip_unknown=True).equals(net.log_likelihood(blank))
     with pytest.raises(DataError, match="rename the column 'Temp '"):
         net.predict(pd.DataFrame({"Temp ": [3]}), "ride")
+    with pytest.warns(GraphIRLWarning, match="'temp' has no column.*'Temp in C' holds it"):
+        net.predict(pd.DataFrame({"season": ["winter"], "Temp in C": [3], "ride_true": 0}), "ride")
 
 
 def test_batches_agree_with_single_queries():

@@ -12,6 +12,7 @@ from graphirl.bn._cells import (
     real_numbers,
     state_numbers,
 )
+from graphirl.bn._infer.column_names import check_names
 from graphirl.bn._infer.engine import Engine
 from graphirl.bn._infer.evidence import Evidence
 from graphirl.bn._infer.parts import Parts, with_ancestors
@@ -42,7 +43,7 @@ class Batch:
         limits: Mapping[Hashable, Domain] | None = None,
     ) -> None:
         """`limits` replace the domains of the axes."""
-        _check_names(axes, frame.columns.tolist())
+        check_names(axes, frame.columns.tolist(), ignored)
         self._engine, self._axes, self._index = engine, axes, frame.index
         self._names = list(engine.tables)
         numbers = {variable: number for number, variable in enumerate(self._names)}
@@ -221,20 +222,6 @@ def filled(column: pd.Series, rows: np.ndarray, guesses: Any) -> pd.Series:
     if is_plain or result.isin(getattr(column.dtype, "categories", [])).all():
         return result.astype(column.dtype)
     return result.infer_objects()
-
-
-def _check_names(variables: Collection[Hashable], columns: list[Hashable]) -> None:
-    """A variable with no column counts as missing, so make sure that it is not just misspelt."""
-    spare = {str(column).strip().lower(): column for column in columns if column not in variables}
-    for variable in (variable for variable in variables if variable not in columns):
-        if (spelling := str(variable).strip().lower()) in spare:
-            raise DataError(
-                f"rename the column {spare[spelling]!r} to {variable!r}, as the network has it"
-            )
-    if columns and len(spare) == len(columns):
-        raise DataError(
-            f"no column is a variable of the network, which has {offenders(list(variables))}"
-        )
 
 
 def _encode(
