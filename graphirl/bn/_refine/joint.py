@@ -71,9 +71,13 @@ def draw(answers: Answers, evidence: Evidence, n: int, seed: int, rtol: float) -
     values: dict[Hashable, Any] = dict(evidence.points)
     is_exact = answers.approximated.isdisjoint(ancestors(nodes, evidence, ()))
     needs_functions = not (is_exact and covers(answers.engine, evidence, above))
-    if above and needs_functions and (kept := answers.solver.exact_draws(evidence, n, rng)):
+    # Small tables that pass their check come first, so that a saved copy gives the same draws.
+    is_small = all(len(nodes[v].source.continuous) < 2 for v in ancestors(nodes, evidence, ()))
+    if above and is_small and _tables_are_right(answers, evidence, above, rtol):
+        values = sampling.draw_above(answers.engine, evidence, n, rng)
+    elif above and needs_functions and (kept := answers.solver.exact_draws(evidence, n, rng)):
         values.update(kept)
-    elif above and _tables_are_right(answers, evidence, above, rtol):
+    elif above and not is_small and _tables_are_right(answers, evidence, above, rtol):
         values = sampling.draw_above(answers.engine, evidence, n, rng)
     elif above:
         rtol = max(rtol, min(_UNSEEN_ERROR / n**0.5, 0.1))
