@@ -81,7 +81,7 @@ class Answers:
         try:
             with counting("refining"):
                 if rest := [variable for variable in wanted if variable not in found]:
-                    found.update(self.solver.findings(evidence, rest, rtol))
+                    found.update(self.solver.findings(evidence, rest, rtol, found))
                 return {v: self._present(v, *found[v], evidence, rtol) for v in wanted}
         except ChangedFunction as change:
             marginals = _fall_back(first if tabled == list(wanted) else None, change).marginals

@@ -1,6 +1,6 @@
 """Answer from the user's own functions: on grids if they are affordable, and else by sampling."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from graphirl.progress import counting
 
 _ANSWERS_KEPT = 64
 _ANY_ERROR = 1e3  # for evidence that only has to be possible
+_WITNESSES = 8  # runs that are tried for such evidence first
 _UNMISSABLE, _MISSABLE = 1e-3, 1e-5
 _SUSPECT_RATIO = 1.7  # of subset simulation's rough estimate to an answer
 _OPINIONS = 4  # such estimates, all of which have to be that far above it for a warning
@@ -44,12 +45,23 @@ class Solver:
 
     @counting("refining")
     def findings(
-        self, evidence: Evidence, wanted: Sequence[Hashable], rtol: float
+        self,
+        evidence: Evidence,
+        wanted: Sequence[Hashable],
+        rtol: float,
+        settled: Collection[Hashable] = (),
     ) -> dict[Hashable, tuple[Any, str]]:
-        """Each wanted variable's finding and method."""
+        """Each wanted variable's finding and method.
+
+        `settled` variables have a checked posterior, so the evidence around them is possible.
+        """
         found = {}
         for part in independent_parts(self._nodes, evidence, wanted):
-            solved = self._solve(part, rtol if part.wanted else _ANY_ERROR)
+            if not part.wanted:
+                if not (any(v in settled for v in part.hidden) or self._is_possible(part)):
+                    raise evidence.impossible()
+                continue
+            solved = self._solve(part, rtol)
             if solved.log_evidence == -np.inf:
                 raise evidence.impossible()
             if len(solved.findings) < len(part.wanted):
@@ -68,13 +80,16 @@ class Solver:
         each = rtol / max(sum(map(abs, signs.values())), 1) ** 0.5
         total, errors, methods = 0.0, [0.0], {"exact"}
         for key, part in (below | above).items():
-            solved = self._solve(part, each if signs[key] else _ANY_ERROR)
+            if not signs[key]:
+                if given and not self._is_possible(part):
+                    raise given.impossible()
+                continue
+            solved = self._solve(part, each)
             if given and key in below and solved.log_evidence == -np.inf:
                 raise given.impossible()
-            if signs[key]:
-                total += signs[key] * solved.log_evidence
-                errors.append(solved.log_error)
-                methods.add(solved.method)
+            total += signs[key] * solved.log_evidence
+            errors.append(solved.log_error)
+            methods.add(solved.method)
         method = next(name for name in ("sampling", "grid", "exact") if name in methods)
         return Solved(total, float(np.hypot.reduce(errors)), {}, method)
 
@@ -109,6 +124,14 @@ class Solver:
                 f"the function of {offenders(changed)} no longer gives what it gave when the "
                 "network was built. It is random, or reads something that has changed since"
             )
+
+    def _is_possible(self, question: Question) -> bool:
+        """One run that meets the evidence proves it, and costs far less than an integral."""
+        self.check_functions(question.owners)
+        scores = np.random.default_rng(0).standard_normal((len(question.hidden), _WITNESSES))
+        runs = question.run(dict(zip(question.hidden, scores, strict=True)), _WITNESSES)
+        is_met = runs.log_weights.max() > -np.inf and not runs.undefined
+        return is_met or self._solve(question, _ANY_ERROR).log_evidence > -np.inf
 
     def _solve(self, question: Question, rtol: float) -> Solved:
         if (key := (_key(question), rtol)) not in self._kept:

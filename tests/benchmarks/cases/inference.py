@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import warnings
-from copy import deepcopy
 from functools import partial
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
@@ -171,22 +170,22 @@ def hybrid_tree(shape, size):
 
 
 def tree_times(shape, size):
-    """Seconds to build, for the first query, and for a later one; a tenth is observed."""
+    """Seconds to build, for the first query, and for a later one on new evidence."""
     from numpy.testing import assert_allclose
 
     from graphirl import bn
 
     net, building = timed(partial(bn.HybridNetwork, hybrid_tree(shape, size)))
-    rows = net.sample(3, seed=1)[list(range(4, size, 10))].to_dict("records")
-    first = min(timed(partial(deepcopy(net).marginals, row))[1] for row in rows)
-    [(answers, later)] = race(rows, net.marginals)
-    assert_allclose(answers[0][size // 2].mean(), net.query(size // 2, rows[0]).mean(), atol=1e-9)
+    opening, *rows = net.sample(21, seed=1)[list(range(4, size, 10))].to_dict("records")
+    answer, first = timed(partial(net.marginals, opening))
+    later = sum(timed(partial(net.marginals, row))[1] for row in rows) / len(rows)
+    assert_allclose(answer[size // 2].mean(), net.query(size // 2, opening).mean(), atol=1e-9)
     return building, first, later
 
 
 @case("hybrid-scaling")
 def hybrid_scaling():
-    """Hybrid chains and polytrees of 100 and 1,000 nodes: all marginals."""
+    """Hybrid chains and polytrees of 100 and 1,000 nodes: all marginals, a tenth observed."""
     for shape in ("chain", "polytree"):
         tree_times(shape, 10)  # loads what is imported on first use
         times = [tree_times(shape, size) for size in (100, 1000)]

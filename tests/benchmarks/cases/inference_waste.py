@@ -61,13 +61,13 @@ def exact(spec, evidence):
     return [moments(means[:, n], weights, variances[:, n]) for n in map(names.index, HIDDEN)]
 
 
-def with_graphirl(graph, tol):
+def with_graphirl(graph, tol, refine):
     from graphirl import bn
 
     net = bn.HybridNetwork(graph, tol=tol)
 
     def answer(evidence):
-        found = net.marginals(evidence)
+        found = net.marginals(evidence, refine=refine)
         return [(found[name].mean(), found[name].std()) for name in HIDDEN]
 
     return answer
@@ -163,9 +163,11 @@ def draw(curves, path):
 
     figure = Figure(figsize=(7, 4.4), layout="constrained")
     ax = figure.subplots()
-    for (method, points), marker in zip(curves.items(), "os^", strict=True):
+    for (method, points), marker in zip(curves.items(), "oDs^", strict=True):
         places = [(seconds * 1e3, error * 100) for seconds, error in points.values()]
         ax.loglog(*zip(*places, strict=True), marker=marker, label=method)
+        if method == "graphirl":
+            continue  # its settings are those of the unchecked points beside it
         offset, side = ((6, 3), "left") if "pyAgrum" in method else ((-6, -9), "right")
         for setting, place in zip(points, places, strict=True):
             ax.annotate(setting, place, offset, textcoords="offset points", fontsize=8, ha=side)
@@ -194,7 +196,11 @@ def waste():
         truth[0], [published["posterior_mean_sd"][name] for name in HIDDEN], atol=0.005
     )
     methods = {
-        "graphirl": {f"tol {tol:g}": partial(with_graphirl, graph, tol) for tol in TOLS},
+        name: {f"tol {tol:g}": partial(with_graphirl, graph, tol, refine) for tol in TOLS}
+        for name, refine in (("graphirl", True), ("graphirl, unchecked", False))
+    }
+    ours = list(methods)
+    methods |= {
         "pyAgrum, discretised": {f"{n} bins": partial(with_agrum, spec, n) for n in BINS},
         "likelihood weighting": {f"{n:,} draws": partial(with_weighting, spec, n) for n in DRAWS},
     }
@@ -210,9 +216,10 @@ def waste():
                 f"after {preparation:.2f} s to prepare"
             )
         assert error < 0.05, f"{method} does not approach the exact answer"
-    ours, *peers = curves
-    for setting, point in curves[ours].items():
-        ratios = (f"{peer} {compared(*point, curves[peer].values())}" for peer in peers)
-        yield f"time to match the error at {setting} (target over 1×): {'; '.join(ratios)}"
+    peers = [method for method in curves if method not in ours]
+    for method in ours:
+        for setting, point in curves[method].items():
+            ratios = (f"{peer} {compared(*point, curves[peer].values())}" for peer in peers)
+            yield f"time to match {method}, {setting} (target over 1×): {'; '.join(ratios)}"
     if folder := os.environ.get("GRAPHIRL_PICTURES"):
         draw(curves, Path(folder) / "waste.png")
