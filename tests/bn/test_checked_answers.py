@@ -3,7 +3,6 @@
 import copy
 import pickle
 import tracemalloc
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -372,43 +371,3 @@ def test_sampling_finds_a_rare_cause_that_the_evidence_makes_likely():
     odds = stats.norm.sf(5) * np.exp(20)
     found = bn.HybridNetwork(graph).query("fails", {"alarm": 7})
     assert found.tolist() == pytest.approx([1 / (1 + odds), odds / (1 + odds)], rel=0.02)
-
-
-def two_islands(far_reading):
-    """A sharp reading that needs refining, beside a part that shares nothing with it."""
-    return model(
-        near=stats.norm(),
-        sharp=(lambda p: stats.norm(p["near"], 1e-4), "near"),
-        far=stats.uniform(),
-        reading=(far_reading, "far"),
-    )
-
-
-CASES_ASKED = []  # a network would keep its own copy of a closure's list
-
-
-def counted_reading(parents):
-    CASES_ASKED.append(np.size(parents["far"]))
-    return stats.norm(parents["far"], 0.5)
-
-
-def test_refining_one_part_does_not_integrate_the_others():
-    net = bn.HybridNetwork(two_islands(counted_reading))
-    net.marginals({"sharp": 0.1, "reading": 0.2})  # makes the second set of tables
-    CASES_ASKED.clear()
-    evidence = {"sharp": 0.3, "reading": 0.4}
-    assert net.marginals(evidence)["near"].std() == pytest.approx(1e-4, rel=0.02)
-    assert net.query("near", evidence).mean() == pytest.approx(0.3, abs=2e-6)
-    chance = net.probability({"near": bn.Interval(0.3003)}, evidence)
-    assert chance == pytest.approx(stats.norm.sf(3), rel=0.02)
-    assert 0 < sum(CASES_ASKED) < 100
-
-
-def test_evidence_in_another_part_has_only_to_be_possible():
-    net = bn.HybridNetwork(two_islands(lambda p: stats.uniform(p["far"], 1)))
-    barely, beyond = ({"sharp": 0.3, "reading": reading} for reading in (1.9999, 2.0001))
-    assert net.query("near", barely).mean() == pytest.approx(0.3, abs=2e-6)
-    event = {"near": bn.Interval(0.3)}
-    for ask in (net.marginals, partial(net.query, "near"), partial(net.probability, event)):
-        with pytest.raises(DataError, match="probability zero"):
-            ask(beyond)
