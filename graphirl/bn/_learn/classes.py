@@ -121,7 +121,8 @@ class _Mixture:
         self._floors = np.diag([(v.least_deviation / v.deviation) ** 2 for v in reals])
         self._is_full = are_correlated and 1 < len(reals) <= _MOST_CORRELATED
         if self._is_full:
-            self._patterns, self._kinds = np.unique(self._is_seen, axis=0, return_inverse=True)
+            self._patterns, kinds = np.unique(self._is_seen, axis=0, return_inverse=True)
+            self._kinds = kinds.ravel()  # NumPy 2.0.0 returns a column
         self._indicators = [
             1.0 * (v.cells[rows, None] == np.arange(v.size))
             for v in others
