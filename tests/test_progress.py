@@ -71,6 +71,7 @@ def test_each_step_from_a_file_to_a_split_is_shown(watch, capsys):
         assert words in shown
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine")  # older Dask, beside a cluster
 @pytest.mark.parametrize("scheduler", ["threads", None])
 def test_batches_are_counted_on_any_scheduler(watch, capsys, cluster, scheduler):
     import dask

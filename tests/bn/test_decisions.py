@@ -65,6 +65,7 @@ def test_discrete_diagrams_match_a_decision_tree(seed):
 
 def test_discrete_diagrams_match_pyagrum():
     """On a few, pyAgrum returns less; then our policies must truly earn what we claim."""
+    pytest.importorskip("pyagrum", "3.3")  # older ones disagree with a decision tree on 7 of these
     agreed = 0
     for seed in range(16):
         strategy = bn.decide(graph := random_diagram(seed, n=10))
