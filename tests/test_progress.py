@@ -71,14 +71,13 @@ def test_each_step_from_a_file_to_a_split_is_shown(watch, capsys):
         assert words in shown
 
 
-@pytest.mark.filterwarnings("ignore:Running on a single-machine")  # older Dask, beside a cluster
-@pytest.mark.parametrize("scheduler", ["threads", None])
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
 def test_batches_are_counted_on_any_scheduler(watch, capsys, cluster, scheduler):
-    import dask
     import dask.dataframe as dd
+    import dask.threaded
 
     points = dd.from_pandas(random_drives(town(), 4)[0], npartitions=2)
     watch()
-    with dask.config.set(scheduler=scheduler or cluster):
+    with dask.config.set(scheduler={"threads": dask.threaded.get, "cluster": cluster}[scheduler]):
         gps.match(points, town())
     assert "matching batches 50%" in capsys.readouterr().err

@@ -13,13 +13,12 @@ from support.drives import random_drives, town
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
+threaded = pytest.importorskip("dask.threaded")
 pytestmark = pytest.mark.usefixtures("cluster")
 
 STREETS = town()
 CLEAN = random_drives(STREETS, 8)[0].assign(time=lambda own: own.time.round() + 900 * own.trip)
 LANDMARKS = gps.landmark_graph(CLEAN)
-# Older Dask says this when a test picks threads while the module's cluster is up.
-BESIDE_A_CLUSTER = "Running on a single-machine scheduler"
 
 
 def messy():
@@ -44,7 +43,6 @@ def spread(points, n_parts=4):
 def outcome(points, graph, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        warnings.filterwarnings("ignore", BESIDE_A_CLUSTER)
         visits = gps.match(points, graph, **options)
     return visits, [(str(own.message), own.filename) for own in caught]
 
@@ -103,10 +101,10 @@ def test_columns_backed_by_arrow():
     assert_same(points, LANDMARKS)
 
 
-@pytest.mark.filterwarnings(f"ignore:{BESIDE_A_CLUSTER}")
 def test_without_a_cluster_and_with_empty_partitions():
     points = CLEAN.rename(columns={"trip": "trip_id"})
-    with dask.config.set({"scheduler": "threads", "dataframe.convert-string": True}):
+    # Given the name "threads", older Dask would warn that the module's cluster is up.
+    with dask.config.set({"scheduler": threaded.get, "dataframe.convert-string": True}):
         frame = spread(points, 8)
         assert_same(points[points.trip_id > 2], STREETS, frame[frame.trip_id > 2])
 
